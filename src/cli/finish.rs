@@ -1,0 +1,101 @@
+//! `hiberg complete` and `hiberg delete`.
+
+use std::process::ExitCode;
+
+use clap::Args;
+use serde_json::json;
+
+use super::output;
+use crate::error::Result;
+use crate::model::text::counted;
+use crate::service::{Checklist, Service};
+
+/// Hand the table over to its writers. No sync is possible afterwards
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg complete glue:lake.orders --yes")]
+pub struct Complete {
+    /// The table under migration
+    #[arg(value_name = "DEST")]
+    destination: String,
+    /// Complete it even if it is behind its source, or its last run failed
+    #[arg(long)]
+    force: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the checklist as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn lines(checklist: &Checklist) -> impl Iterator<Item = String> {
+    let marked = [("ok", &checklist.passed), ("note", &checklist.warnings), ("NOT OK", &checklist.blockers)];
+    marked.into_iter().flat_map(|(mark, lines)| lines.iter().map(move |line| format!("  {mark:7}{line}")))
+}
+
+impl Complete {
+    pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        let destination = service.table_name(&self.destination)?;
+        if !self.yes {
+            service.ensure_writable(&destination)?;
+            output::ensure_can_ask("complete")?;
+            let (table, migration) = service.idle_migration(&destination).await?;
+            let checklist = service.checklist(&table, &migration).await?;
+            lines(&checklist).for_each(output::note);
+            if !self.force {
+                checklist.ensure_clear(&destination)?;
+            }
+            output::confirm(
+                &format!("After this, {destination} no longer follows {}. That cannot be undone.", migration.source),
+                &destination.name,
+            )?;
+        }
+        let checklist = service.complete(&destination, self.force).await?;
+        if self.json {
+            output::json(&json!({"destination": destination, "status": "complete", "checklist": checklist}))?;
+        } else {
+            output::line(format!("{destination} is complete, and open to writers and maintenance"));
+            lines(&checklist).filter(|_| self.yes).for_each(output::line);
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Drop a table that is still under migration, and the files that hiberg wrote for it. The source is not touched
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg delete glue:lake.orders")]
+pub struct Delete {
+    /// The table under migration
+    #[arg(value_name = "DEST")]
+    destination: String,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Delete {
+    pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        let destination = service.table_name(&self.destination)?;
+        if !self.yes {
+            service.ensure_writable(&destination)?;
+            output::ensure_can_ask("delete")?;
+            let (table, migration) = service.idle_migration(&destination).await?;
+            let question = format!(
+                "This drops {destination} and deletes hiberg's files in {}. Rows that {} no longer has are lost.",
+                table.metadata().location(),
+                migration.source
+            );
+            output::confirm(&question, &destination.name)?;
+        }
+        let files = service.delete(&destination).await?;
+        if self.json {
+            output::json(&json!({"destination": destination, "status": "deleted", "filesDeleted": files}))?;
+        } else {
+            output::line(format!("{destination} is dropped, and {} deleted", counted(files, "file")));
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

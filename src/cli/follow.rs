@@ -1,0 +1,154 @@
+//! Hands a run to an executor, and follows it through the journal.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::{output, summary};
+use crate::error::{Error, Result};
+use crate::executor::{self, Begun};
+use crate::model::text::{count, duration, printable, size};
+use crate::model::{Run, State};
+use crate::service::Service;
+
+#[derive(Args)]
+pub struct Launch {
+    /// Return at once, without following the run
+    #[arg(long)]
+    detach: bool,
+    /// Do the work in this process, for containers and for hosts that end a user's processes at logout
+    #[arg(long, conflicts_with = "detach")]
+    foreground: bool,
+    /// Print the run as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Launch {
+    pub fn in_foreground(json: bool) -> Self {
+        Self { detach: false, foreground: true, json }
+    }
+
+    pub async fn run(self, service: &Service, begun: Begun, watch: Option<&str>) -> Result<ExitCode> {
+        let (host, id) = (&service.host, begun.run.migration_id.clone());
+        if host.home.state_is_on_nfs() {
+            output::note(format!(
+                "warning: {} is on NFS, where the journal and its locks are not safe. Set HIBERG_HOME to a local disk.",
+                host.home.state.display()
+            ));
+        }
+        let run = match (self.foreground, watch) {
+            (true, Some(watch)) => {
+                let report = |outcome: Result<&Run, &Error>| {
+                    if let Err(error) =
+                        outcome.map_err(Error::clone).and_then(|run| summary::print(service, run, self.json))
+                    {
+                        output::error(&error);
+                    }
+                };
+                return Ok(exit_code(&executor::keep_syncing(host, begun, watch, report).await?));
+            }
+            (true, None) => in_foreground(service, begun).await?,
+            (false, _) => {
+                executor::detach(host, begun, watch)?;
+                if self.detach { host.journal.run(&id)? } else { until_it_rests(service, &id).await? }
+            }
+        };
+        summary::print(service, &run, self.json).map(|()| exit_code(&run))
+    }
+}
+
+pub fn exit_code(run: &Run) -> ExitCode {
+    if run.state == State::Failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}
+
+pub async fn in_foreground(service: &Service, begun: Begun) -> Result<Run> {
+    let id = begun.run.migration_id.clone();
+    let (run, _) = tokio::join!(executor::execute(&service.host, begun), until_it_rests(service, &id));
+    run
+}
+
+pub fn progress_bar() -> ProgressBar {
+    let bar = ProgressBar::with_draw_target(Some(1000), ProgressDrawTarget::stderr_with_hz(2));
+    let style = ProgressStyle::with_template("{prefix:9} [{bar:16}] {percent:>3}% {wide_msg}")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    bar.with_style(style.progress_chars("=> "))
+}
+
+/// Returns once the run has ended or waits for review.
+pub async fn until_it_rests(service: &Service, id: &str) -> Result<Run> {
+    let (bar, mut pause, mut last_wait) = (progress_bar(), Duration::from_millis(5), None);
+    loop {
+        let run = service.host.journal.run(id)?;
+        if !run.state.has_executor() {
+            bar.finish_and_clear();
+            return Ok(run);
+        }
+        bar.set_prefix(run.state.to_string());
+        bar.set_message(printable(&progress_text(&run)).into_owned());
+        bar.set_position((run.progress() * 1000.0) as u64);
+        // Without a terminal there is no bar to say why the run waits.
+        let wait = run.waiting.as_deref().and_then(|reason| reason.split(',').next()).map(str::to_owned);
+        if let Some(reason) =
+            wait.filter(|reason| !std::io::stderr().is_terminal() && last_wait.as_ref() != Some(reason))
+        {
+            output::note(format!("waiting: {reason}"));
+            last_wait = Some(reason);
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause + Duration::from_micros(200)).min(Duration::from_millis(250));
+    }
+}
+
+pub fn progress_text(run: &Run) -> String {
+    let (planned, copied) = (&run.planning_stats, &run.migration_stats);
+    match (&run.waiting, run.pace()) {
+        (Some(reason), _) => reason.clone(),
+        (None, Some(pace)) => {
+            let left = pace.seconds_left.map(|seconds| format!(", {} left", duration(seconds))).unwrap_or_default();
+            format!(
+                "{}/s{left}, {} of {} committed",
+                size(pace.bytes_per_second),
+                count(copied.objects_migrated),
+                count(planned.objects_planned)
+            )
+        }
+        (None, None) => format!("{} footers read", count(planned.objects_scanned)),
+    }
+}
+
+/// The detached process. Its standard input is the run's lock.
+#[derive(Args)]
+pub struct Executor {
+    run: String,
+    #[arg(long)]
+    watch: Option<String>,
+}
+
+impl Executor {
+    pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        let begun = Begun { lock: executor::adopt_lock()?, run: service.host.journal.run(&self.run)? };
+        if service.read_only || !begun.run.state.has_executor() {
+            return Err(Error::refused(format!("run {} is {}, and is not for an executor", self.run, begun.run.state)));
+        }
+        let log = |outcome: Result<&Run, &Error>| match outcome {
+            Ok(run) => {
+                run.events.iter().for_each(|event| {
+                    output::note(format!("{} {} {}", event.at.to_rfc3339(), run.migration_id, event.message))
+                });
+                run.failure_reason
+                    .iter()
+                    .for_each(|failure| output::note(format!("{}: {}", failure.code, failure.detail)));
+            }
+            Err(error) => output::error(error),
+        };
+        match &self.watch {
+            Some(watch) => drop(executor::keep_syncing(&service.host, begun, watch, log).await?),
+            None => log(Ok(&executor::execute(&service.host, begun).await?)),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

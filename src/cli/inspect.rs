@@ -1,0 +1,154 @@
+//! The commands that read the journal.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::{output, summary};
+use crate::error::{Error, Result};
+use crate::model::text::{count, moment};
+use crate::plan::report::{self, Format};
+use crate::service::Service;
+
+/// Show a table's latest run
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg status glue:lake.orders --json")]
+pub struct Status {
+    /// A destination, the source of a plan, or a run's id
+    #[arg(value_name = "DEST")]
+    subject: String,
+    /// Print the run as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Status {
+    pub fn run(self, service: &Service) -> Result<ExitCode> {
+        summary::print(service, &service.find_run(&self.subject)?, self.json).map(|()| ExitCode::SUCCESS)
+    }
+}
+
+/// List this machine's runs, newest first
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg list glue:lake.orders")]
+pub struct List {
+    /// Only this table's runs
+    #[arg(value_name = "DEST")]
+    destination: Option<String>,
+    /// Print the runs as a JSON array
+    #[arg(long)]
+    json: bool,
+}
+
+impl List {
+    pub fn run(self, service: &Service) -> Result<ExitCode> {
+        let subject =
+            self.destination.map(|typed| service.source_name(&typed)).transpose()?.map(|name| name.to_string());
+        let runs = service.host.journal.runs(subject.as_deref(), usize::MAX)?;
+        if self.json {
+            return output::json(&runs).map(|()| ExitCode::SUCCESS);
+        }
+        let row = |run: crate::model::Run| {
+            let objects = format!(
+                "{}/{}",
+                count(run.migration_stats.objects_migrated),
+                count(run.planning_stats.objects_planned)
+            );
+            let destination = run.destination.map(String::from).unwrap_or_default();
+            vec![
+                run.migration_id,
+                moment(run.created_at),
+                run.run_type.to_string(),
+                run.state.to_string(),
+                objects,
+                run.source.into(),
+                destination,
+            ]
+        };
+        output::table(
+            &["RUN", "BEGUN", "TYPE", "STATE", "OBJECTS", "SOURCE", "DESTINATION"],
+            runs.into_iter().map(row).collect(),
+        );
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Print a report of a table's latest run
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg report glue:lake.orders objects > objects.csv")]
+pub struct Report {
+    /// A destination, the source of a plan, or a run's id
+    #[arg(value_name = "DEST")]
+    subject: String,
+    report: report::Report,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+}
+
+impl Report {
+    pub fn run(self, service: &Service) -> Result<ExitCode> {
+        let (run, format) = (service.find_run(&self.subject)?, if self.json { Format::Json } else { self.format });
+        let mut out = Pipe { out: std::io::BufWriter::new(std::io::stdout().lock()), closed: false };
+        let written = self.report.write(&service.host.journal, &run, format, &mut out);
+        match written.and_then(|()| out.flush().map_err(|cause| Error::io("the report", cause))) {
+            Err(error) if !out.closed => Err(error),
+            _ => Ok(ExitCode::SUCCESS),
+        }
+    }
+}
+
+/// Tells a reader that has had enough, such as `head`, from a disk that is full.
+struct Pipe<W> {
+    out: W,
+    closed: bool,
+}
+
+impl<W> Pipe<W> {
+    fn watch<T>(&mut self, outcome: std::io::Result<T>) -> std::io::Result<T> {
+        outcome.inspect_err(|cause| self.closed = cause.kind() == std::io::ErrorKind::BrokenPipe)
+    }
+}
+
+impl<W: Write> Write for Pipe<W> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let outcome = self.out.write(bytes);
+        self.watch(outcome)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        let outcome = self.out.flush();
+        self.watch(outcome)
+    }
+}
+
+/// Show who did what on this machine, newest first
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg audit glue:lake.orders")]
+pub struct Audit {
+    /// Only what was done to this table
+    #[arg(value_name = "DEST")]
+    destination: Option<String>,
+    /// Print the entries as a JSON array
+    #[arg(long)]
+    json: bool,
+}
+
+impl Audit {
+    pub fn run(self, service: &Service) -> Result<ExitCode> {
+        let table = self.destination.map(|typed| service.table_name(&typed)).transpose()?.map(String::from);
+        let mut entries = service.host.journal.audit_log(usize::MAX)?;
+        entries.retain(|entry| table.as_ref().is_none_or(|table| *table == entry.table));
+        if self.json {
+            return output::json(&entries).map(|()| ExitCode::SUCCESS);
+        }
+        let rows = entries
+            .into_iter()
+            .map(|entry| vec![moment(entry.at), entry.user, entry.command, entry.error.unwrap_or_default()]);
+        output::table(&["WHEN", "WHO", "COMMAND", "ERROR"], rows.collect());
+        Ok(ExitCode::SUCCESS)
+    }
+}

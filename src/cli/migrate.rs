@@ -1,0 +1,188 @@
+//! The commands that begin and steer runs.
+
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::follow::{self, Launch};
+use super::settings::SettingFlags;
+use super::summary;
+use crate::error::Result;
+use crate::executor::begin::Options;
+use crate::model::text::parse_seconds;
+use crate::model::{Limits, Settings, State};
+use crate::service::{Revision, Service};
+
+/// Read every footer of a source and report what a migration would do. Writes to no catalog and no bucket
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg plan glue:sales.orders --incompatible-values setNull")]
+pub struct Plan {
+    /// A Hive table, as [CATALOG:]DATABASE.TABLE, or a Hive-layout folder on disk or in S3
+    source: String,
+    /// Print the run as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    settings: SettingFlags,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+impl Plan {
+    pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        let begun =
+            service.plan(service.source_name(&self.source)?, self.settings.over(Settings::default())?, self.limits)?;
+        Launch::in_foreground(self.json).run(service, begun, None).await
+    }
+}
+
+/// Begin a migration: plan it, create the Iceberg table and copy the rows
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg start glue:sales.orders glue:lake.orders --review")]
+pub struct Start {
+    /// A Hive table, as [CATALOG:]DATABASE.TABLE, or a Hive-layout folder on disk or in S3
+    source: String,
+    /// The Iceberg table to create, as [CATALOG:]DATABASE.TABLE
+    #[arg(value_name = "DEST")]
+    destination: String,
+    /// Wait in pendingReview once the plan is made
+    #[arg(long)]
+    review: bool,
+    #[command(flatten)]
+    launch: Launch,
+    #[command(flatten)]
+    settings: SettingFlags,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+impl Start {
+    pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        let (source, destination) = (service.source_name(&self.source)?, service.table_name(&self.destination)?);
+        let options = Options { review: self.review, limits: self.limits, ..Default::default() };
+        let begun = service.start(source, destination, self.settings.over(Settings::default())?, options).await?;
+        self.launch.run(service, begun, None).await
+    }
+}
+
+/// Copy what has changed in the source, or resume a failed or cancelled run. The settings are those of the Start
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg sync glue:lake.orders --every 10m")]
+pub struct Sync {
+    /// The table under migration
+    #[arg(value_name = "DEST")]
+    destination: String,
+    /// Wait in pendingReview once the plan is made
+    #[arg(long)]
+    review: bool,
+    /// Keep syncing with this pause between runs, until `cancel` or `complete`
+    #[arg(long, value_name = "DURATION", value_parser = parse_seconds, conflicts_with = "review")]
+    every: Option<u64>,
+    /// Roll back what another writer has done to the table
+    #[arg(long)]
+    discard_foreign: bool,
+    #[command(flatten)]
+    launch: Launch,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+impl Sync {
+    pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        let options = Options { review: self.review, discard_foreign: self.discard_foreign, limits: self.limits };
+        let (begun, watch) = service.sync(service.table_name(&self.destination)?, options, self.every).await?;
+        self.launch.run(service, begun, watch.as_deref()).await
+    }
+}
+
+/// Show the plan that waits for review. With settings, change those of a Start and judge it again
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg review glue:lake.orders --unmatched-source-fields drop")]
+pub struct Review {
+    /// The table whose plan waits
+    #[arg(value_name = "DEST")]
+    destination: String,
+    /// Print the run as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    settings: SettingFlags,
+}
+
+impl Review {
+    pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        let run = revise(service, &self.destination, self.settings).await?;
+        summary::print(service, &run, self.json).map(|()| follow::exit_code(&run))
+    }
+}
+
+async fn revise(service: &Service, destination: &str, flags: SettingFlags) -> Result<crate::model::Run> {
+    let destination = service.table_name(destination)?;
+    let run = service.latest_run(&destination)?;
+    let settings = flags.over(run.settings.clone())?;
+    if settings == run.settings && run.state == State::PendingReview {
+        return Ok(run);
+    }
+    match service.revise(&run, destination, settings).await? {
+        Revision::Judged(run) => Ok(*run),
+        Revision::Replan(begun) => follow::in_foreground(service, *begun).await,
+    }
+}
+
+/// Copy the plan that waits for review, and nothing newer
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg approve glue:lake.orders")]
+pub struct Approve {
+    /// The table whose plan waits
+    #[arg(value_name = "DEST")]
+    destination: String,
+    #[command(flatten)]
+    launch: Launch,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+impl Approve {
+    pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        let shown = service.latest_run(&service.table_name(&self.destination)?)?;
+        self.launch.run(service, service.approve(&shown, self.limits).await?, None).await
+    }
+}
+
+/// Drop a plan that waits for review, stop a running copy, or end `sync --every`. What is committed stays
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg cancel glue:lake.orders")]
+pub struct Cancel {
+    #[command(flatten)]
+    target: Steer,
+    /// Return at once, without waiting for the run to stop
+    #[arg(long)]
+    detach: bool,
+}
+
+impl Cancel {
+    pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        let mut run = service.cancel(&service.table_name(&self.target.destination)?).await?;
+        if !self.detach {
+            run = follow::until_it_rests(service, &run.migration_id).await?;
+        }
+        summary::print(service, &run, self.target.json).map(|()| ExitCode::SUCCESS)
+    }
+}
+
+#[derive(Args)]
+pub struct Steer {
+    /// The table under migration
+    #[arg(value_name = "DEST")]
+    destination: String,
+    /// Print the run as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Steer {
+    pub async fn run(self, service: &Service, paused: bool) -> Result<ExitCode> {
+        let run = service.set_paused(&service.table_name(&self.destination)?, paused).await?;
+        summary::print(service, &run, self.json).map(|()| ExitCode::SUCCESS)
+    }
+}

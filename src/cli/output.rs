@@ -1,0 +1,55 @@
+//! Everything that the command line prints passes through here, so that other people's text stays text.
+
+use std::io::{BufRead, IsTerminal, Write};
+
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::model::json::for_terminal;
+use crate::model::text::printable;
+
+/// A result. A closed pipe is the reader's choice, and no error.
+pub fn line(text: impl AsRef<str>) {
+    let _ = writeln!(std::io::stdout(), "{}", printable(text.as_ref()));
+}
+
+/// Anything but a result.
+pub fn note(text: impl AsRef<str>) {
+    let _ = writeln!(std::io::stderr(), "{}", printable(text.as_ref()));
+}
+
+pub fn error(error: &Error) {
+    note(format!("error: {}", error.message));
+    error.hint.iter().for_each(|hint| note(format!("  {hint}")));
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    let _ = writeln!(std::io::stdout(), "{}", for_terminal(&serde_json::to_string_pretty(value)?));
+    Ok(())
+}
+
+/// Rows under a header, each column as wide as its widest cell.
+pub fn table(header: &[&str], rows: Vec<Vec<String>>) {
+    let rows = [vec![header.iter().map(|&title| title.to_owned()).collect()], rows].concat();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths = (0..header.len()).map(width).collect::<Vec<_>>();
+    for row in &rows {
+        line(row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>().trim_end());
+    }
+}
+
+pub fn ensure_can_ask(what: &str) -> Result<()> {
+    if std::io::stdin().is_terminal() {
+        return Ok(());
+    }
+    Err(Error::refused(format!("{what} needs a confirmation, and there is no terminal to ask on")).hint("Add --yes."))
+}
+
+/// Asks for `answer` to be typed.
+pub fn confirm(question: &str, answer: &str) -> Result<()> {
+    let _ = write!(std::io::stderr(), "{}\nType `{}` to go on: ", printable(question), printable(answer));
+    match std::io::stdin().lock().lines().next() {
+        Some(Ok(typed)) if typed.trim() == answer => Ok(()),
+        _ => Err(Error::refused("not confirmed, so nothing was changed")),
+    }
+}

@@ -1,0 +1,127 @@
+//! A run, as a person or a script reads it.
+
+use super::{follow, output};
+use crate::error::Result;
+use crate::model::text::{count, counted, duration, shell_word, size};
+use crate::model::{Effect, FailureCode, Run, RunType, State};
+use crate::plan::{Judgement, judge};
+use crate::service::Service;
+
+const MOST_FINDINGS: usize = 25;
+
+pub fn print(service: &Service, run: &Run, as_json: bool) -> Result<()> {
+    let watch =
+        run.destination.as_ref().map(|destination| service.host.journal.watch(destination)).transpose()?.flatten();
+    if as_json {
+        let mut record = serde_json::to_value(run)?;
+        record["syncEverySeconds"] = watch.map(|watch| watch.every_seconds).into();
+        output::json(&record)?;
+    } else {
+        print_figures(run);
+        if run.planning_stats.objects_scanned > 0 && !run.approved && !run.state.has_executor()
+            || run.state == State::PendingReview
+        {
+            service.survey(run).iter().for_each(|survey| print_findings(&judge(survey, &run.settings)));
+        }
+        watch.iter().for_each(|watch| {
+            output::line(format!("  syncs every {}, until it is cancelled or completed", duration(watch.every_seconds)))
+        });
+    }
+    run.warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
+    run.failure_reason.iter().for_each(|failure| output::note(format!("error: {} ({})", failure.detail, failure.code)));
+    next_step(run).filter(|_| !as_json).iter().for_each(|step| output::note(format!("Next: {step}")));
+    Ok(())
+}
+
+fn print_figures(run: &Run) {
+    let (planned, copied) = (&run.planning_stats, &run.migration_stats);
+    let to = run.destination.as_ref().map(|destination| format!(" -> {destination}")).unwrap_or_default();
+    output::line(format!("{} {}: {}{to}: {}", run.run_type, run.migration_id, run.source, run.state));
+    let figures = |label: &str, figures: &[(u64, String)]| {
+        let shown = figures
+            .iter()
+            .enumerate()
+            .filter(|(place, (number, _))| *place == 0 || *number > 0)
+            .map(|(_, (_, text))| text.as_str());
+        output::line(format!("  {label:8} {}", shown.collect::<Vec<_>>().join(", ")));
+    };
+    let with = |number: u64, what: &str| (number, format!("{} {what}", count(number)));
+    let of = |number: u64, noun: &str| (number, counted(number, noun));
+    if run.revision > 0 {
+        let bytes = (planned.bytes_planned, size(planned.bytes_planned));
+        let files = (planned.estimated_files, format!("into about {}", counted(planned.estimated_files, "file")));
+        let objects = of(planned.objects_planned, "object");
+        figures(
+            "planned",
+            &[
+                objects,
+                of(planned.rows_planned, "row"),
+                bytes,
+                of(planned.partition_count, "partition"),
+                files,
+                with(planned.objects_blocked, "blocked"),
+            ],
+        );
+    }
+    if planned.objects_removed > 0 {
+        figures("removes", &[of(planned.objects_removed, "object"), of(planned.rows_removed, "row")]);
+    }
+    run.schema_changes.iter().for_each(|change| output::line(format!("  schema   {change}")));
+    if run.approved {
+        let problems = [
+            with(copied.objects_pending_migration, "pending"),
+            with(copied.objects_skipped, "skipped"),
+            with(copied.objects_failed_migration, "failed"),
+        ];
+        let nulled = (copied.values_set_null, format!("{} set to null", counted(copied.values_set_null, "value")));
+        figures(
+            "migrated",
+            &[&[of(copied.objects_migrated, "object"), of(copied.rows_migrated, "row"), nulled][..], &problems]
+                .concat(),
+        );
+    }
+    if matches!(run.state, State::Planning | State::Queued | State::Migrating) {
+        output::line(format!("  progress {:.0}%, {}", run.progress() * 100.0, follow::progress_text(run)));
+    }
+}
+
+fn print_findings(judgement: &Judgement) {
+    let findings = judgement.grouped_findings();
+    for (finding, tally) in findings.iter().take(MOST_FINDINGS) {
+        let level = match finding.effect {
+            Effect::Blocks => "BLOCK",
+            Effect::None => "info",
+            _ => "LOSS",
+        };
+        let objects = tally.map(|tally| format!(" [{}]", counted(tally.objects, "object"))).unwrap_or_default();
+        output::line(format!("  {level:8} {}{objects}", finding.sentence()));
+    }
+    if findings.len() > MOST_FINDINGS {
+        output::line(format!("           and {} more, in the reports", count((findings.len() - MOST_FINDINGS) as u64)));
+    }
+}
+
+fn next_step(run: &Run) -> Option<String> {
+    let table = shell_word(&run.subject()).into_owned();
+    Some(match (run.state, run.failure_reason.as_ref().map(|failure| failure.code)) {
+        (State::PendingReview, _) if !run.has_valid_plan => {
+            format!("`hiberg review {table}` with other settings clears the blockers.")
+        }
+        (State::PendingReview, _) => {
+            let why =
+                run.review_reason.as_ref().map(|reason| format!("This needs a review: {reason}. ")).unwrap_or_default();
+            format!("{why}`hiberg approve {table}` copies this plan, and `hiberg cancel {table}` drops it.")
+        }
+        (_, Some(FailureCode::ObjectCompatibilityReport)) => {
+            format!("`hiberg report {table} objects` lists the objects.")
+        }
+        (_, Some(FailureCode::ObjectMigrationReport)) => {
+            format!("`hiberg report {table} migration` lists the objects.")
+        }
+        (State::Succeeded, _) if run.run_type == RunType::Start => {
+            format!("`hiberg sync`, `hiberg verify` and at last `hiberg complete`, each with {table}.")
+        }
+        (state, _) if state.has_executor() => format!("`hiberg status {table}` shows how far it is."),
+        _ => return None,
+    })
+}

@@ -1,0 +1,67 @@
+//! `hiberg verify`.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::{follow, output};
+use crate::error::Result;
+use crate::model::Limits;
+use crate::model::text::counted;
+use crate::service::Service;
+use crate::verify::Progress;
+
+/// Compare a table with its source as it is now. Exits 1, naming each partition, if they differ
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg verify glue:lake.orders --deep")]
+pub struct Verify {
+    /// The migrated table
+    #[arg(value_name = "DEST")]
+    destination: String,
+    /// Read both sides in full, and compare every value
+    #[arg(long)]
+    deep: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+impl Verify {
+    pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        let (destination, progress) = (service.table_name(&self.destination)?, Arc::new(Progress::default()));
+        let bar = follow::progress_bar().with_prefix("verifying");
+        let draw = async {
+            loop {
+                tokio::time::sleep(Duration::from_millis(250)).await;
+                bar.set_position(progress.done.load(Relaxed) * 1000 / progress.total.load(Relaxed).max(1));
+            }
+        };
+        let verification = tokio::select! {
+            verification = service.verify(&destination, self.deep, self.limits, progress.clone()) => verification,
+            never = draw => never,
+        };
+        bar.finish_and_clear();
+        let verification = verification?;
+        if self.json {
+            output::json(&verification)?;
+        } else {
+            verification.differences().iter().for_each(output::line);
+            let verdict = if verification.matches { "matches" } else { "differs from" };
+            let compared = if self.deep {
+                format!(", every value of {} compared", counted(verification.rows_compared, "row"))
+            } else {
+                String::new()
+            };
+            let (objects, rows) =
+                (counted(verification.source_objects, "object"), counted(verification.table_rows, "row"));
+            output::line(format!("{destination} {verdict} its source: {objects} there, {rows} here{compared}"));
+            verification.allowances().iter().for_each(|allowance| output::line(format!("  {allowance}")));
+        }
+        Ok(if verification.matches { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}

@@ -1,0 +1,47 @@
+//! What this machine can spare, by its cores, its memory and its cgroup's limits.
+
+use std::path::Path;
+
+use crate::model::Limits;
+
+const MIB: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    pub threads: usize,
+    /// Bytes of data in flight. The program and its lists come on top.
+    pub memory: u64,
+}
+
+impl Budget {
+    pub fn new(limits: Limits) -> Self {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = limits.threads.map_or_else(cores, usize::from);
+        let enough = (threads as u64 + 1) * 128 * MIB;
+        let memory = limits.memory.unwrap_or_else(|| available_memory().map_or(enough, |total| enough.min(total / 4)));
+        Self { threads, memory: memory.max(32 * MIB) }
+    }
+}
+
+fn available_memory() -> Option<u64> {
+    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let paths = groups.lines().filter_map(|line| line.splitn(3, ':').nth(2));
+    let limit_files = paths.flat_map(|path| Path::new(path.trim_start_matches('/')).ancestors()).flat_map(|group| {
+        let root = Path::new("/sys/fs/cgroup");
+        [root.join(group).join("memory.max"), root.join("memory").join(group).join("memory.limit_in_bytes")]
+    });
+    let limits = limit_files.filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok());
+    limits.chain(kibibytes_in("/proc/meminfo", "MemTotal:")).min()
+}
+
+/// The most memory that this process has held, or 0 where the system does not say.
+pub fn peak_memory() -> u64 {
+    // getrusage would report the launcher's peak, which a child inherits.
+    kibibytes_in("/proc/self/status", "VmHWM:").unwrap_or(0)
+}
+
+fn kibibytes_in(file: &str, label: &str) -> Option<u64> {
+    let text = std::fs::read_to_string(file).ok()?;
+    let figure = text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?;
+    Some(figure.parse::<u64>().ok()? * 1024)
+}

@@ -1,0 +1,73 @@
+//! Makes a run, or refuses to. A refusal here leaves no record.
+
+use super::{Begun, Host};
+use crate::error::{Error, Result};
+use crate::journal::Journal;
+use crate::model::{Limits, Run, RunType, Settings, SourceName, State, TableName};
+use crate::record::Migration;
+use crate::table::Table;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub review: bool,
+    /// For a sync: roll back what another writer has done.
+    pub discard_foreign: bool,
+    pub limits: Limits,
+}
+
+fn journalled(host: &Host, run: Run, options: Options) -> Result<Begun> {
+    let Options { review, discard_foreign, limits } = options;
+    let run = Run { review, discard_foreign, limits, ..run };
+    Ok(Begun { lock: host.journal.begin(&run)?, run })
+}
+
+pub fn ensure_idle(host: &Host, destination: &TableName) -> Result<Option<Run>> {
+    let latest = host.journal.latest(&destination.to_string())?;
+    latest.iter().try_for_each(Journal::ensure_ended).map(|()| latest)
+}
+
+pub fn plan(host: &Host, source: SourceName, settings: Settings, limits: Limits) -> Result<Begun> {
+    settings.check()?;
+    journalled(host, Run::new(RunType::Plan, source, None, settings), Options { limits, ..Default::default() })
+}
+
+pub async fn ensure_free(host: &Host, destination: &TableName) -> Result<()> {
+    ensure_idle(host, destination)?;
+    match host.catalog(&destination.catalog)?.exists(destination).await.map_err(|error| error.about(destination))? {
+        true => Err(Table::name_is_taken(destination)),
+        false => Ok(()),
+    }
+}
+
+pub async fn start(
+    host: &Host,
+    source: SourceName,
+    destination: TableName,
+    settings: Settings,
+    options: Options,
+) -> Result<Begun> {
+    settings.check()?;
+    if let SourceName::Table(source) = &source {
+        host.config.catalog(&source.catalog)?;
+    }
+    ensure_free(host, &destination).await?;
+    journalled(host, Run::new(RunType::Start, source, Some(destination), settings), options)
+}
+
+pub async fn sync(host: &Host, destination: TableName, options: Options) -> Result<Begun> {
+    let latest = ensure_idle(host, &destination)?;
+    let Some(table) = Table::load(host.catalog(&destination.catalog)?, &destination).await? else {
+        // A Start that stopped before it made the table has left its settings in the journal alone.
+        let stopped_early =
+            |run: &Run| run.run_type == RunType::Start && run.state != State::Succeeded && !run.made_table;
+        let Some(run) = latest.filter(stopped_early) else { return Err(Table::not_found(&destination)) };
+        let review = options.review || run.review && !run.approved;
+        return start(host, run.source, destination, run.settings, Options { review, ..options }).await;
+    };
+    let migration = Migration::open(&table)?;
+    if let SourceName::Table(source) = &migration.source {
+        let hint = |error: Error| error.about(format!("the source of {destination} is {source}"));
+        host.config.catalog(&source.catalog).map_err(hint)?;
+    }
+    journalled(host, Run::new(RunType::Sync, migration.source, Some(destination), migration.settings), options)
+}

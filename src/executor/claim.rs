@@ -1,0 +1,189 @@
+//! A run's hold on a table.
+//!
+//! Before it writes a file, a run puts its id in a table property, and each of its commits requires that id and the
+//! snapshot that it last left. So of two runs on two machines only the later can commit, with no lease to wait out
+//! after a crash. A claim that is still there tells the next run that there may be leftovers to sweep.
+
+use std::collections::HashMap;
+
+use iceberg::TableUpdate;
+use iceberg::spec::{
+    FormatVersion, MAIN_BRANCH, PartitionSpec, SortOrder, TableMetadataBuilder, Transform, UnboundPartitionField,
+};
+
+use super::Host;
+use crate::error::{Error, Kind, Result};
+use crate::model::{Codec, Run, Settings, TableName};
+use crate::plan::{Base, Judgement};
+use crate::record::{Migration, Status, mark};
+use crate::schema::{RULES_VERSION, Target};
+use crate::table::{Change, NewSnapshot, Table};
+
+const CLAIM: &str = "hiberg.claim";
+
+pub struct Claim {
+    pub table: Table,
+    pub(super) run: String,
+    /// What the table must still be for the next commit.
+    expected: Change,
+    /// The run that had not let go of the table when this one took it.
+    pub taken_from: Option<String>,
+}
+
+fn set(updates: HashMap<String, String>) -> TableUpdate {
+    TableUpdate::SetProperties { updates }
+}
+
+impl Claim {
+    fn hold(table: Table, run: &str, taken_from: Option<String>, head: Option<i64>) -> Self {
+        let expected = Change {
+            required_properties: vec![(CLAIM.into(), Some(run.into()))],
+            ..Change::at(table.metadata(), head)
+        };
+        Self { table, run: run.into(), expected, taken_from }
+    }
+
+    pub fn is_left_on(table: &Table) -> bool {
+        table.metadata().properties().contains_key(CLAIM)
+    }
+
+    /// Creates the destination, claimed from its first moment.
+    pub async fn create(
+        host: &Host,
+        run: &Run,
+        name: &TableName,
+        judgement: &Judgement,
+        target: &Target,
+    ) -> Result<Self> {
+        let columns = target.schema.as_struct().fields();
+        let identity = |position: usize| {
+            let column = &columns[position];
+            UnboundPartitionField {
+                source_id: column.id,
+                field_id: None,
+                name: column.name.clone(),
+                transform: Transform::Identity,
+            }
+        };
+        let spec = PartitionSpec::builder(target.schema.clone())
+            .add_unbound_fields(target.key_columns().into_iter().flatten().map(identity))?
+            .build()?;
+        let migration = Migration {
+            status: Status::Migrating,
+            source: run.source.clone(),
+            source_keys: target.declared.key_names(),
+            // From here on the table's own schema and location are the ones that count.
+            settings: Settings { schema: None, location: None, ..run.settings.clone() },
+            type_rules: RULES_VERSION,
+            pinned: judgement.pinned.clone(),
+            schema_id: 0,
+            spec_id: 0,
+        };
+        let mut properties = migration.properties()?;
+        properties.extend(standard_properties(&run.settings));
+        properties.insert(CLAIM.into(), run.migration_id.clone());
+        let version = if run.settings.format_version >= 3 { FormatVersion::V3 } else { FormatVersion::V2 };
+        let location = judgement.location.clone().ok_or_else(|| Error::internal("an approved plan has no location"))?;
+        let metadata = TableMetadataBuilder::new(
+            (*target.schema).clone(),
+            spec,
+            SortOrder::unsorted_order(),
+            location,
+            version,
+            properties,
+        )?;
+        let table = Table::create(host.catalog(&name.catalog)?, name, metadata.build()?.metadata).await?;
+        Ok(Self::hold(table, &run.migration_id, None, None))
+    }
+
+    pub fn ensure_planned_on(table: &Table, base: &Base) -> Result<()> {
+        let metadata = table.metadata();
+        let is_open = Migration::of(table)?.is_some_and(|migration| migration.status == Status::Migrating);
+        let now = (metadata.uuid(), metadata.current_snapshot_id(), metadata.current_schema_id());
+        if is_open && now == (base.table_uuid, base.head, base.current_schema_id) {
+            return Ok(());
+        }
+        Err(Error::new(Kind::Conflict, format!("{} has changed since this run was planned", table.name))
+            .hint("Run `hiberg sync` to plan again."))
+    }
+
+    /// Takes the table for a sync. The same commit rolls back what the plan discards, and sets the plan's schema.
+    pub async fn take_for_sync(table: Table, run: &str, base: &Base, target: &Target) -> Result<Self> {
+        let mut migration = Migration::open(&table)?;
+        let mut updates = match base.own_head {
+            own_head if own_head == base.head => Vec::new(),
+            Some(own_head) => vec![Table::set_head(own_head)],
+            None => vec![TableUpdate::RemoveSnapshotRef { ref_name: MAIN_BRANCH.into() }],
+        };
+        if table.metadata().default_partition_spec_id() != migration.spec_id {
+            updates.push(TableUpdate::SetDefaultSpec { spec_id: migration.spec_id });
+        }
+        if target.schema.as_struct() != base.schema.as_struct() {
+            let evolved =
+                table.metadata().clone().into_builder(None).add_current_schema((*target.schema).clone())?.build()?;
+            migration.schema_id = evolved.metadata.current_schema_id();
+            updates.extend(evolved.changes);
+            updates.push(set(migration.properties()?));
+        } else if base.current_schema_id != migration.schema_id {
+            updates.push(TableUpdate::SetCurrentSchema { schema_id: migration.schema_id });
+        }
+        Self::take(table, run, updates, base.own_head).await
+    }
+
+    /// `head` is the table's snapshot once `updates` are made.
+    pub async fn take(mut table: Table, run: &str, mut updates: Vec<TableUpdate>, head: Option<i64>) -> Result<Self> {
+        let taken_from = table.metadata().properties().get(CLAIM).cloned();
+        updates.push(set([(CLAIM.into(), run.into())].into()));
+        // Every change to the migration's other properties is made under a claim, or with a new snapshot.
+        let required_properties = vec![(CLAIM.into(), taken_from.clone())];
+        table.commit(&Change { updates, required_properties, ..Change::on(table.metadata()) }).await?;
+        Ok(Self::hold(table, run, taken_from, head))
+    }
+
+    pub(super) async fn commit(&mut self, updates: Vec<TableUpdate>) -> Result<()> {
+        self.table.commit(&Change { updates, ..self.expected.clone() }).await
+    }
+
+    /// Commits a snapshot that is marked as ours, together with `also`. Returns its id.
+    pub async fn commit_snapshot(
+        &mut self,
+        operation: &str,
+        mut snapshot: NewSnapshot,
+        also: Vec<TableUpdate>,
+    ) -> Result<i64> {
+        self.expected.check(self.table.metadata()).map_err(|error| error.about(&self.table.name))?;
+        snapshot.marks.extend([(mark::RUN.into(), self.run.clone()), (mark::OPERATION.into(), operation.into())]);
+        let (id, updates) = self.table.stage(&self.run, snapshot).await?;
+        self.commit([updates, also].concat()).await?;
+        self.expected.move_head(id);
+        Ok(id)
+    }
+
+    pub fn release_update() -> TableUpdate {
+        TableUpdate::RemoveProperties { removals: vec![CLAIM.into()] }
+    }
+
+    pub async fn release(&mut self) -> Result<()> {
+        self.commit(vec![Self::release_update()]).await
+    }
+}
+
+/// So that other engines carry on after Complete as the migration began.
+fn standard_properties(settings: &Settings) -> impl Iterator<Item = (String, String)> {
+    let level = settings
+        .codec_level
+        .filter(|_| settings.codec != Codec::Uncompressed)
+        .map(|level| ("write.parquet.compression-level", level.to_string()));
+    let properties = [
+        ("write.format.default", "parquet".to_owned()),
+        ("write.parquet.compression-codec", settings.codec.to_string()),
+        ("write.target-file-size-bytes", settings.target_file_size.to_string()),
+        ("write.metadata.delete-after-commit.enabled", "true".into()),
+        ("history.expire.min-snapshots-to-keep", settings.min_snapshots.to_string()),
+        (
+            "history.expire.max-snapshot-age-ms",
+            settings.max_snapshot_age_seconds.saturating_mul(1000).min(i64::MAX as u64).to_string(),
+        ),
+    ];
+    properties.into_iter().chain(level).map(|(key, value)| (key.to_owned(), value))
+}

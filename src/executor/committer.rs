@@ -1,0 +1,241 @@
+//! Takes finished units, and commits them whole, in batches.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use super::copy::Copied;
+use super::{Claim, Execution};
+use crate::error::{Error, Kind, Result};
+use crate::hive::Partition;
+use crate::journal::{Cached, Outcome, SetAside};
+use crate::model::text::{counted, some_of};
+use crate::model::{BadObjects, ObjectStatus, Run, UnitResult, partition_name};
+use crate::record::{Record, compare_all};
+use crate::table::NewSnapshot;
+
+/// A batch is committed early once it holds this many files or objects, which bounds the memory that it takes.
+const BATCH_FILES: usize = 5_000;
+const BATCH_OBJECTS: usize = 100_000;
+
+/// A partition whose units take the place of files. They land in one snapshot, or readers would see a gap or doubles.
+pub struct Swap {
+    pub partition: String,
+    pub units: usize,
+    pub replaced: Vec<String>,
+    /// The digest of the listing that the removals were planned from. `None` where small units are only merged.
+    pub listing: Option<u64>,
+}
+
+pub struct Finished {
+    /// `None` for a swap that only removes.
+    pub result: Option<UnitResult>,
+    pub swap: Option<Arc<Swap>>,
+}
+
+/// Units that can be committed, but only together.
+type Group = (Vec<UnitResult>, Option<Arc<Swap>>);
+
+pub struct Committer<'a> {
+    execution: &'a Execution,
+    run: &'a Run,
+    claim: &'a mut Claim,
+    record: &'a Record,
+    source_keys: Vec<String>,
+    /// By partition, the finished units of swaps that have others still to come.
+    incomplete: HashMap<String, Vec<UnitResult>>,
+    ready: Vec<Group>,
+    /// The files and the objects in `ready`.
+    size: (usize, usize),
+    copied: Copied,
+}
+
+impl<'a> Committer<'a> {
+    pub fn new(
+        execution: &'a Execution,
+        run: &'a Run,
+        claim: &'a mut Claim,
+        record: &'a Record,
+        source_keys: Vec<String>,
+    ) -> Self {
+        Self {
+            execution,
+            run,
+            claim,
+            record,
+            source_keys,
+            incomplete: HashMap::new(),
+            ready: Vec::new(),
+            size: (0, 0),
+            copied: Copied::default(),
+        }
+    }
+
+    /// Whatever stops the copy, the units that are finished by then are committed.
+    pub async fn run(mut self, mut finished: mpsc::Receiver<Result<Finished>>) -> Result<Copied> {
+        let interval = Duration::from_secs(self.execution.host.config.commit_interval_seconds.min(86_400));
+        let mut due = Instant::now() + interval;
+        let outcome = loop {
+            tokio::select! {
+                biased;
+                () = self.execution.meter.cancelled.cancelled() => {
+                    self.copied.cancelled = true;
+                    break Ok(());
+                }
+                () = std::future::ready(()), if !self.ready.is_empty() && Instant::now() >= due => {}
+                next = finished.recv() => match next {
+                    Some(Ok(finished)) => self.take(finished)?,
+                    Some(Err(error)) => break Err(error),
+                    None => break Ok(()),
+                },
+                () = tokio::time::sleep_until(due), if !self.ready.is_empty() => {}
+            }
+            if Instant::now() >= due || self.size.0 >= BATCH_FILES || self.size.1 >= BATCH_OBJECTS {
+                self.commit().await?;
+                due = Instant::now() + interval;
+            }
+        };
+        let committed = self.commit().await;
+        outcome.and(committed).map(|()| self.copied)
+    }
+
+    fn is_skipped(&self, error: &Error) -> bool {
+        error.kind.is_bad_object() && self.run.settings.bad_objects == BadObjects::Skip
+    }
+
+    fn take(&mut self, Finished { result, swap }: Finished) -> Result<()> {
+        result.iter().try_for_each(|result| self.note_failures(result))?;
+        let mut units = Vec::from_iter(result);
+        if let Some(swap) = &swap {
+            units.extend(self.incomplete.remove(&swap.partition).unwrap_or_default());
+            if units.len() < swap.units {
+                self.incomplete.insert(swap.partition.clone(), units);
+                return Ok(());
+            }
+            // The partition's old rows stay until all of its new ones can take their place.
+            if swap.listing.is_some()
+                && units.iter().flat_map(|unit| &unit.failures).any(|(_, error)| !self.is_skipped(error))
+            {
+                self.copied.left_files = true;
+                return Ok(());
+            }
+        }
+        self.size.0 += units.iter().map(|unit| unit.files.len()).sum::<usize>();
+        self.size.1 += units.iter().map(|unit| unit.record.inputs.len()).sum::<usize>();
+        self.ready.push((units, swap));
+        Ok(())
+    }
+
+    fn note_failures(&mut self, result: &UnitResult) -> Result<()> {
+        let mut outcomes = Vec::new();
+        for (object, error) in &result.failures {
+            let status = if self.is_skipped(error) { ObjectStatus::Skipped } else { ObjectStatus::Failed };
+            if status == ObjectStatus::Failed {
+                self.copied.first_failure.get_or_insert_with(|| error.clone());
+            } else if error.kind != Kind::Archived {
+                let aside = SetAside { etag: object.etag.clone(), damage: Some(error.clone()) };
+                self.execution.host.journal.cache(&self.record.owner, Cached::SetAside, [(&object.uri, aside)])?;
+            }
+            let outcome = Outcome { status, error: Some(error.clone()), values_set_null: 0, lost_columns: Vec::new() };
+            outcomes.push((result.record.partition.as_str(), object.uri.as_str(), outcome));
+        }
+        self.execution.record_outcomes(outcomes, 0)
+    }
+
+    async fn commit(&mut self) -> Result<()> {
+        let mut groups = std::mem::take(&mut self.ready);
+        self.size = (0, 0);
+        self.leave_out_moved(&mut groups).await?;
+        let swaps = || groups.iter().filter_map(|(_, swap)| swap.as_ref());
+        let results = || groups.iter().flat_map(|(units, _)| units);
+        let new_inputs = || {
+            results().flat_map(|result| {
+                result.record.inputs[result.kept..].iter().map(move |input| (&result.record.partition, input))
+            })
+        };
+        let snapshot = NewSnapshot {
+            added: results().flat_map(|result| result.files.iter().cloned()).collect(),
+            removed: swaps().flat_map(|swap| swap.replaced.iter().cloned()).collect(),
+            same_rows: new_inputs().next().is_none() && swaps().all(|swap| swap.listing.is_none()),
+            marks: HashMap::new(),
+        };
+        if snapshot.added.is_empty() && snapshot.removed.is_empty() {
+            return Ok(());
+        }
+        let files = snapshot.added.len() as u64;
+        let id = self.claim.commit_snapshot(&self.run.run_type.to_string(), snapshot, Vec::new()).await?;
+
+        self.record.remember_written(results())?;
+        let outcomes = new_inputs().map(|(partition, input)| {
+            let outcome = Outcome {
+                status: ObjectStatus::Migrated,
+                error: None,
+                values_set_null: input.values_set_null,
+                lost_columns: input.lost_columns.clone(),
+            };
+            (partition.as_str(), input.object.uri.as_str(), outcome)
+        });
+        self.execution.record_outcomes(outcomes.collect(), new_inputs().map(|(_, input)| input.rows).sum())?;
+        let committed = |run: &mut Run| {
+            run.migration_stats.snapshots_committed += 1;
+            run.note(format!("committed snapshot {id} with {}", counted(files, "new file")));
+            Ok(())
+        };
+        self.execution.host.journal.update(&self.execution.id, committed).map(drop)
+    }
+
+    /// Lists the partitions that lose rows once more. One that has moved may have been planned in the middle of an overwrite.
+    async fn leave_out_moved(&mut self, groups: &mut Vec<Group>) -> Result<()> {
+        let swaps = groups.iter().filter_map(|(_, swap)| swap.as_ref());
+        let planned = swaps.filter_map(|swap| Some((swap.partition.clone(), swap.listing?))).collect::<HashMap<_, _>>();
+        if planned.is_empty() {
+            return Ok(());
+        }
+        let source = self.execution.host.source(&self.run.source, &self.run.settings, Some(&self.source_keys)).await?;
+        let found =
+            source.discover().await?.partitions.into_iter().filter(|partition| planned.contains_key(&partition.name));
+        let mut found = found.map(|partition| (partition.name.clone(), partition)).collect::<HashMap<_, _>>();
+        let partitions =
+            planned.keys().map(|name| found.remove(name).unwrap_or_else(|| Partition::gone(name.clone()))).collect();
+        let listed = compare_all(source, partitions, None, self.run.settings.source_deletes, None);
+        let moved =
+            listed.try_filter_map(async |now| Ok((planned.get(&now.name) != Some(&now.digest)).then_some(now.name)));
+        let moved = moved.try_collect::<std::collections::BTreeSet<_>>().await?;
+        if moved.is_empty() {
+            return Ok(());
+        }
+        groups.retain(|(_, swap)| swap.as_ref().is_none_or(|swap| !moved.contains(&swap.partition)));
+        self.copied.left_files = true;
+        let names = moved.iter().map(|name| partition_name::shown(name)).collect::<Vec<_>>();
+        self.execution
+            .warn(format!("left for the next sync, because the source changed after the plan: {}", some_of(&names)))
+    }
+}
+
+impl Execution {
+    /// Each outcome comes with its object's partition and URI. `rows` is the sum over the migrated ones.
+    pub(super) fn record_outcomes(&self, outcomes: Vec<(&str, &str, Outcome)>, rows: u64) -> Result<()> {
+        if outcomes.is_empty() {
+            return Ok(());
+        }
+        self.host.journal.update(&self.id, |run| {
+            let stats = &mut run.migration_stats;
+            stats.rows_migrated += rows;
+            for (_, _, outcome) in &outcomes {
+                stats.objects_pending_migration = stats.objects_pending_migration.saturating_sub(1);
+                stats.values_set_null += outcome.values_set_null;
+                *match outcome.status {
+                    ObjectStatus::Migrated => &mut stats.objects_migrated,
+                    ObjectStatus::Skipped => &mut stats.objects_skipped,
+                    _ => &mut stats.objects_failed_migration,
+                } += 1;
+            }
+            Ok(())
+        })?;
+        self.host.journal.set_outcomes(&self.id, outcomes)
+    }
+}

@@ -1,0 +1,201 @@
+//! A run's copy: packs the approved plan into units, and has them rewritten and committed.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use super::committer::{Committer, Finished, Swap};
+use super::{Claim, Ending, Execution, survey_of};
+use crate::error::{Error, Result};
+use crate::journal::{Cached, Inspection, Outcome, SetAside};
+use crate::model::text::counted;
+use crate::model::{Failure, FailureCode, ObjectStatus, Run};
+use crate::plan::{PartitionPlan, Survey, judge, pack};
+use crate::record::Record;
+use crate::rewrite::{Engine, Reader, Rewriter};
+use crate::schema::Target;
+use crate::table::paths::Paths;
+
+impl Execution {
+    pub(super) async fn copy(&self, run: &Run) -> Result<Ending> {
+        let (host, survey) = (&self.host, survey_of(&self.host, run)?);
+        let judgement = judge(&survey, &run.settings);
+        let (Some(name), Some(target), None) = (&run.destination, &judgement.target, &judgement.failure) else {
+            return Err(Error::internal("the approved plan is not valid"));
+        };
+        let (mut claim, record) = match &survey.base {
+            None => {
+                let claim = Claim::create(host, run, name, &judgement, target).await?;
+                host.journal.update(&self.id, |run| {
+                    run.made_table = true;
+                    Ok(())
+                })?;
+                let record = Record::empty(&claim.table, host.journal.clone());
+                (claim, record)
+            }
+            Some(base) => {
+                let table = host.table(name).await?;
+                Claim::ensure_planned_on(&table, base)?;
+                let has_changes =
+                    judgement.stats.rows_planned + survey.removed_rows > 0 || !judgement.schema_changes.is_empty();
+                let has_chores = Claim::is_left_on(&table)
+                    || run.discard_foreign
+                    || !table.expirable((&run.settings).into())?.is_empty();
+                if !has_changes && !has_chores {
+                    let owner = base.table_uuid.to_string();
+                    survey
+                        .partitions
+                        .iter()
+                        .try_for_each(|partition| self.objects_with_rows(&owner, &partition.name).map(drop))?;
+                    return Ok(Ending::Succeeded);
+                }
+                let own_head = base.own_head.and_then(|id| table.metadata().snapshot_by_id(id));
+                let record = Record::load(&table, own_head, host.journal.clone()).await?;
+                (Claim::take_for_sync(table, &self.id, base, target).await?, record)
+            }
+        };
+        // Creating a table renumbers its fields, so files are written with the schema that came back.
+        let target = Arc::new(Target { schema: claim.table.metadata().current_schema().clone(), ..(**target).clone() });
+        let copied = self.rewrite_and_commit(run, &survey, &mut claim, &record, target).await;
+        self.let_go(run, &mut claim, copied).await
+    }
+
+    async fn rewrite_and_commit(
+        &self,
+        run: &Run,
+        survey: &Survey,
+        claim: &mut Claim,
+        record: &Record,
+        target: Arc<Target>,
+    ) -> Result<Copied> {
+        let engine = Engine::new(
+            self.budget,
+            self.footers.clone(),
+            self.meter.paused.clone(),
+            self.host.home.private_folder("spill")?,
+        )?;
+        let engine = Arc::new(engine);
+        let reader =
+            Reader::new(engine.clone(), target, self.host.source_store(&run.source)?, claim.table.store().clone())?;
+        let folder = Paths::of(claim.table.metadata()).run_folder(&self.id);
+        let rewriter = Arc::new(Rewriter::new(reader, folder, self.meter.rows_rewritten.clone())?);
+
+        let (sender, finished) = mpsc::channel(256);
+        let feed = async {
+            let fed = self.feed(run, survey, record, &engine, &rewriter, &sender).await;
+            if let Err(error) = fed {
+                let _ = sender.send(Err(error)).await;
+            }
+            drop(sender);
+            std::future::pending().await
+        };
+        let committer = Committer::new(self, run, claim, record, survey.declared.key_names());
+        tokio::select! {
+            copied = committer.run(finished) => copied,
+            never = feed => never,
+        }
+    }
+
+    async fn feed(
+        &self,
+        run: &Run,
+        survey: &Survey,
+        record: &Record,
+        engine: &Engine,
+        rewriter: &Arc<Rewriter>,
+        sender: &mpsc::Sender<Result<Finished>>,
+    ) -> Result<()> {
+        let mut units = JoinSet::new();
+        for name in survey.partitions.iter().map(|partition| &partition.name) {
+            let objects = self.objects_with_rows(&record.owner, name)?;
+            let plan = self.host.journal.partition_plan::<PartitionPlan>(&self.id, name)?;
+            let leaving = plan.as_ref().map(|plan| plan.leaving.clone()).unwrap_or_default();
+            let packed = pack(record, name, objects, &leaving, run.settings.target_file_size).await?;
+            let swap = (!packed.replaced.is_empty()).then(|| {
+                let listing = plan.map(|plan| plan.digest);
+                Arc::new(Swap {
+                    partition: name.clone(),
+                    units: packed.units.len(),
+                    replaced: packed.replaced,
+                    listing,
+                })
+            });
+            if packed.units.is_empty() && swap.is_some() {
+                let _ = sender.send(Ok(Finished { result: None, swap: swap.clone() })).await;
+            }
+            for unit in packed.units {
+                let memory = engine.admit_unit(unit.bytes_to_read()).await?;
+                let (rewriter, sender, swap) = (rewriter.clone(), sender.clone(), swap.clone());
+                units.spawn(async move {
+                    let finished = rewriter.rewrite(unit).await.map(|result| Finished { result: Some(result), swap });
+                    let _ = sender.send(finished).await;
+                    drop(memory);
+                });
+                std::iter::from_fn(|| units.try_join_next()).try_for_each(|joined| joined)?;
+            }
+        }
+        while units.join_next().await.transpose()?.is_some() {}
+        Ok(())
+    }
+
+    /// A partition's objects to copy. Those with no rows need no copy, and are noted as migrated here.
+    fn objects_with_rows(&self, owner: &str, partition: &str) -> Result<Vec<(crate::model::Object, u64)>> {
+        let journal = &self.host.journal;
+        let readable =
+            journal.objects_of_partition(&self.id, partition)?.into_iter().filter_map(|scanned| {
+                match scanned.inspection {
+                    Inspection::Readable { rows, .. } => Some((scanned.object, rows)),
+                    _ => None,
+                }
+            });
+        let (empty, objects): (Vec<_>, Vec<_>) = readable.partition(|(_, rows)| *rows == 0);
+        if !empty.is_empty() {
+            let migrated =
+                Outcome { status: ObjectStatus::Migrated, error: None, values_set_null: 0, lost_columns: Vec::new() };
+            journal.cache(
+                owner,
+                Cached::SetAside,
+                empty.iter().map(|(object, _)| (&object.uri, SetAside { etag: object.etag.clone(), damage: None })),
+            )?;
+            self.record_outcomes(
+                empty.iter().map(|(object, _)| (partition, object.uri.as_str(), migrated.clone())).collect(),
+                0,
+            )?;
+        }
+        Ok(objects)
+    }
+
+    /// Tidies up and releases the table. After anything but a clean copy the claim stays, so that the next run sweeps again.
+    async fn let_go(&self, run: &Run, claim: &mut Claim, copied: Result<Copied>) -> Result<Ending> {
+        let is_clean = copied.as_ref().is_ok_and(|copied| !copied.cancelled && !copied.left_files);
+        let mut tidied = claim.tidy(&run.settings, !is_clean || claim.taken_from.is_some()).await;
+        if tidied.is_ok() && is_clean {
+            tidied = claim.release().await;
+        }
+        let copied = copied?;
+        if let Err(error) = tidied {
+            self.warn(format!("the rows are committed, but tidying up is left to the next sync: {error}"))?;
+        }
+        Ok(match copied.first_failure {
+            _ if copied.cancelled => Ending::Cancelled,
+            None => Ending::Succeeded,
+            Some(error) if error.kind == crate::error::Kind::Denied => Ending::Failed(error.into()),
+            Some(error) => {
+                let failed =
+                    counted(self.host.journal.run(&self.id)?.migration_stats.objects_failed_migration, "object");
+                let hint = error.hint.as_deref().unwrap_or("Rewrite it or move it away, then run `hiberg sync`.");
+                let detail = format!("{failed} could not be copied. {}. {hint}", error.message.trim_end_matches('.'));
+                Ending::Failed(Failure { code: FailureCode::ObjectMigrationReport, detail })
+            }
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Copied {
+    pub cancelled: bool,
+    /// Whether files were written that no commit took.
+    pub left_files: bool,
+    pub first_failure: Option<Error>,
+}

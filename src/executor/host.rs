@@ -1,0 +1,95 @@
+//! This machine's configuration and journal, and the way from a name to the table behind it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use crate::config::{CatalogType, Config, Home};
+use crate::error::Result;
+use crate::hive::{Address, GlueTable, Source};
+use crate::journal::Journal;
+use crate::model::{Settings, SourceName, TableName, locked};
+use crate::store::{Aws, Store, Traffic, location};
+use crate::table::catalog::{GlueCatalog, SqliteCatalog};
+use crate::table::{Catalog, Table};
+
+pub struct Host {
+    pub home: Home,
+    pub config: Config,
+    pub journal: Arc<Journal>,
+    pub traffic: Arc<Traffic>,
+    identities: Mutex<HashMap<String, Arc<Aws>>>,
+    pub(super) catalogs: Mutex<HashMap<String, Arc<dyn Catalog>>>,
+}
+
+impl Host {
+    /// Touches no network.
+    pub fn open(home: Home) -> Result<Self> {
+        let (config, journal) = (Config::load(&home.config_file)?, Journal::open(&home)?.into());
+        Ok(Self {
+            home,
+            config,
+            journal,
+            traffic: Arc::default(),
+            identities: Mutex::default(),
+            catalogs: Mutex::default(),
+        })
+    }
+
+    /// The AWS identity of a catalog. What `local` keeps in S3 is reached as `glue`'s is.
+    pub fn aws(&self, catalog: &str) -> Result<Arc<Aws>> {
+        let catalog = if self.config.catalog(catalog)?.catalog_type == CatalogType::Local { "glue" } else { catalog };
+        let settings = self.config.catalog(catalog)?;
+        let new = || Arc::new(Aws::new(settings.clone(), self.traffic.clone()));
+        Ok(locked(&self.identities).entry(catalog.into()).or_insert_with(new).clone())
+    }
+
+    pub fn catalog(&self, name: &str) -> Result<Arc<dyn Catalog>> {
+        let (catalog_type, aws) = (self.config.catalog(name)?.catalog_type, self.aws(name)?);
+        let new = || -> Arc<dyn Catalog> {
+            match catalog_type {
+                CatalogType::Glue => Arc::new(GlueCatalog::new(aws)),
+                CatalogType::Local => Arc::new(SqliteCatalog::new(&self.home.lake, Store::new(aws))),
+            }
+        };
+        Ok(locked(&self.catalogs).entry(name.into()).or_insert_with(new).clone())
+    }
+
+    pub async fn table(&self, name: &TableName) -> Result<Table> {
+        Table::open(self.catalog(&name.catalog)?, name).await
+    }
+
+    pub fn source_store(&self, name: &SourceName) -> Result<Store> {
+        let catalog = match name {
+            SourceName::Table(table) => &table.catalog,
+            SourceName::Folder(_) => "glue",
+        };
+        self.aws(catalog).map(Store::new)
+    }
+
+    /// `known_keys` are the partition keys that a migration began with.
+    pub async fn source(
+        &self,
+        name: &SourceName,
+        settings: &Settings,
+        known_keys: Option<&[String]>,
+    ) -> Result<Arc<Source>> {
+        let (aws, address) = match name {
+            SourceName::Folder(uri) => (self.aws("glue")?, Address::Folder(uri.clone())),
+            SourceName::Table(table) => {
+                let aws = self.aws(&table.catalog)?;
+                let address = match self.config.catalog(&table.catalog)?.catalog_type {
+                    CatalogType::Glue => Address::Glue(GlueTable {
+                        aws: aws.clone(),
+                        database: table.namespace.clone(),
+                        name: table.name.clone(),
+                    }),
+                    CatalogType::Local => Address::Folder(location::of_path(
+                        &self.home.lake.join("hive").join(&table.namespace).join(&table.name),
+                    )?),
+                };
+                (aws, address)
+            }
+        };
+        Source::open(name, address, aws, settings, known_keys).await.map(Arc::new)
+    }
+}

@@ -1,0 +1,94 @@
+//! The executor's line to the journal: progress goes out, and orders to pause or cancel come in.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::journal::Journal;
+use crate::model::{Run, State, locked};
+use crate::store::Traffic;
+
+const HEARTBEAT: Duration = Duration::from_millis(200);
+
+pub struct Meter {
+    pub cancelled: CancellationToken,
+    pub paused: Arc<AtomicBool>,
+    pub rows_rewritten: Arc<AtomicU64>,
+    objects_scanned: AtomicU64,
+    planning: AtomicBool,
+    waiting: Mutex<Option<String>>,
+    traffic: Arc<Traffic>,
+    /// The process's bytes read and written before this run.
+    traffic_before: (u64, u64),
+}
+
+impl Meter {
+    pub fn new(traffic: Arc<Traffic>) -> Arc<Self> {
+        let (cancelled, paused, rows_rewritten, objects_scanned, planning, waiting) = Default::default();
+        Arc::new(Self {
+            cancelled,
+            paused,
+            rows_rewritten,
+            objects_scanned,
+            planning,
+            waiting,
+            traffic_before: traffic.totals(),
+            traffic,
+        })
+    }
+
+    /// Returns the counter of scanned objects.
+    pub fn begin_planning(&self) -> &AtomicU64 {
+        self.planning.store(true, Relaxed);
+        &self.objects_scanned
+    }
+
+    pub fn end_planning(&self) {
+        self.planning.store(false, Relaxed);
+    }
+
+    pub fn set_waiting(&self, reason: Option<String>) {
+        *locked(&self.waiting) = reason;
+    }
+
+    pub fn copy_into(&self, run: &mut Run) {
+        if self.planning.load(Relaxed) {
+            run.planning_stats.objects_scanned = self.objects_scanned.load(Relaxed);
+        }
+        let (read, written) = self.traffic.totals();
+        let stats = &mut run.migration_stats;
+        (stats.bytes_read, stats.bytes_written) = (read - self.traffic_before.0, written - self.traffic_before.1);
+        stats.rows_rewritten = self.rows_rewritten.load(Relaxed);
+        let paused = run.paused.then(|| "paused until it is resumed".to_owned());
+        let waiting = paused.or_else(|| locked(&self.waiting).clone()).or_else(|| self.traffic.waiting());
+        // A wait can be over before anyone looks, so its beginning is noted too.
+        if let Some(reason) = waiting.as_ref().filter(|_| run.waiting.is_none()) {
+            run.note(reason);
+        }
+        run.waiting = waiting;
+    }
+
+    pub fn keep_journal_current(self: &Arc<Self>, journal: Arc<Journal>, id: String) -> AbortOnDropHandle<()> {
+        let meter = self.clone();
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(HEARTBEAT).await;
+                let beat = |run: &mut Run| {
+                    if run.state.has_executor() {
+                        meter.copy_into(run);
+                    }
+                    Ok(())
+                };
+                // A journal that cannot be written fails the run at its next real step, with the cause.
+                let Ok(run) = journal.update(&id, beat) else { continue };
+                meter.paused.store(run.paused, Relaxed);
+                if run.state == State::Cancelling {
+                    meter.cancelled.cancel();
+                }
+            }
+        }))
+    }
+}

@@ -1,0 +1,129 @@
+//! A run's planning: survey the source, judge it, and decide whether the copy may begin.
+
+use std::sync::Arc;
+
+use super::{Ending, Execution, Host};
+use crate::error::{Error, Kind, Result};
+use crate::model::{Run, RunType, TableName};
+use crate::plan::{Base, Inspector, Judgement, Survey, judge};
+use crate::record::{Migration, Record};
+
+pub fn survey_of(host: &Host, run: &Run) -> Result<Survey> {
+    host.journal.survey(&run.migration_id)?.ok_or_else(|| {
+        Error::new(Kind::NotFound, format!("run {} has no plan in the journal", run.migration_id)).hint("Plan again.")
+    })
+}
+
+pub fn record_judgement(run: &mut Run, judgement: &Judgement) {
+    run.has_valid_plan = judgement.failure.is_none();
+    run.planning_stats = judgement.stats.clone();
+    run.migration_stats.objects_pending_migration = judgement.stats.objects_planned;
+    run.migration_stats.objects_skipped = judgement.objects_skipped;
+    run.schema_changes = judgement.schema_changes.iter().map(|change| change.description.clone()).collect();
+    run.review_reason = judgement.review_reason.clone();
+    run.warnings = judgement.warnings();
+    run.revision += 1;
+}
+
+impl Execution {
+    /// `None` if the copy may begin.
+    pub(super) async fn plan(&self, run: &Run) -> Result<Option<Ending>> {
+        let (survey, judgement) = match (&run.destination, run.run_type) {
+            (Some(destination), RunType::Sync) => self.plan_sync(run, destination).await?,
+            _ => self.plan_start(run).await?,
+        };
+        self.host.journal.save_survey(&self.id, &survey)?;
+        let ending = match (&judgement.failure, run.run_type) {
+            // A Start's settings can be changed in review, so a blocker there is not the end.
+            (_, RunType::Start) if run.review => Some(Ending::Review),
+            (Some(failure), _) => Some(Ending::Failed(failure.clone())),
+            (None, RunType::Plan) => Some(Ending::Succeeded),
+            (None, _) => (run.review || judgement.review_reason.is_some()).then_some(Ending::Review),
+        };
+        self.meter.end_planning();
+        self.host.journal.update(&self.id, |run| {
+            record_judgement(run, &judgement);
+            run.approved = ending.is_none();
+            Ok(())
+        })?;
+        Ok(ending)
+    }
+
+    async fn plan_start(&self, run: &Run) -> Result<(Survey, Judgement)> {
+        let source = self.host.source(&run.source, &run.settings, None).await?;
+        let default_location = match &run.destination {
+            Some(name) => self
+                .host
+                .catalog(&name.catalog)?
+                .default_location(name)
+                .await
+                .map_err(|error| error.about(name).on_destination())?,
+            None => None,
+        };
+        let survey = Survey { default_location, ..self.inspector(run, source, None).survey(None).await? };
+        let judgement = judge(&survey, &run.settings);
+        Ok((survey, judgement))
+    }
+
+    async fn plan_sync(&self, run: &Run, destination: &TableName) -> Result<(Survey, Judgement)> {
+        let table = self.host.table(destination).await?;
+        let (migration, metadata) = (Migration::open(&table)?, table.metadata());
+        if !run.discard_foreign {
+            migration.ensure_sole_writer(&table)?;
+        }
+        let beyond_repair = |cause: String| {
+            Error::new(Kind::Conflict, format!("{destination}: {cause}"))
+                .hint("Keep the table with `hiberg complete --force`, or `hiberg delete` it and start again.")
+        };
+        let own_head = Migration::own_head(&table);
+        let history_is_cut = table.lineage().last().is_some_and(|oldest| oldest.parent_snapshot_id().is_some());
+        let schema = metadata.schema_by_id(migration.schema_id).filter(|_| own_head.is_some() || !history_is_cut);
+        let schema = schema
+            .ok_or_else(|| beyond_repair("another writer has expired the state that hiberg left it in".into()))?;
+        let record = Arc::new(Record::load(&table, own_head, self.host.journal.clone()).await?);
+        if let Some(stranger) = record.strangers.first() {
+            return Err(beyond_repair(format!("{} belongs to no whole unit of the migration", stranger.path)));
+        }
+        let base = Base {
+            table_uuid: metadata.uuid(),
+            head: metadata.current_snapshot_id(),
+            current_schema_id: metadata.current_schema_id(),
+            own_head: own_head.map(|snapshot| snapshot.snapshot_id()),
+            schema: schema.clone(),
+            last_column_id: metadata.last_column_id(),
+            pinned: migration.pinned,
+            location: metadata.location().into(),
+            rows: record.rows(),
+        };
+        let source = self.host.source(&run.source, &run.settings, Some(&migration.source_keys)).await?;
+        let inspector = self.inspector(run, source, Some(record.clone()));
+        let judged = |survey: Survey| {
+            let survey = Survey { base: Some(base.clone()), ..survey };
+            let judgement = judge(&survey, &run.settings);
+            (survey, judgement)
+        };
+        let (survey, judgement) = judged(inspector.survey(None).await?);
+        // Which lost values the table has room for is known only now that its next schema is.
+        let mut lost = record.units.values().flatten().flat_map(|unit| &unit.summary.lost_columns);
+        match judgement.target.clone().filter(|target| lost.any(|lost| target.could_recover(lost))) {
+            Some(target) => Ok(judged(inspector.survey(Some(target)).await?)),
+            None => Ok((survey, judgement)),
+        }
+    }
+
+    fn inspector<'a>(
+        &'a self,
+        run: &'a Run,
+        source: Arc<crate::hive::Source>,
+        record: Option<Arc<Record>>,
+    ) -> Inspector<'a> {
+        Inspector {
+            run,
+            source,
+            record,
+            footers: self.footers.clone(),
+            journal: &self.host.journal,
+            scanned: self.meter.begin_planning(),
+        }
+    }
+}

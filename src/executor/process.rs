@@ -1,0 +1,49 @@
+//! The detached executor: the same binary, in a session of its own, so that a dropped SSH connection cannot touch it.
+
+use std::fs::{File, OpenOptions};
+use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use super::{Begun, Host};
+use crate::config::Home;
+use crate::error::{Error, Result};
+use crate::journal::Lock;
+
+pub fn log_file(home: &Home, run: &str) -> Result<PathBuf> {
+    Ok(home.private_folder("logs")?.join(format!("{run}.log")))
+}
+
+/// Hands the run's lock over as the child's standard input, so that there is no moment at which nobody holds it.
+pub fn detach(host: &Host, begun: Begun, watch: Option<&str>) -> Result<()> {
+    let id = &begun.run.migration_id;
+    let log = log_file(&host.home, id)?;
+    let spawn = || {
+        let log = OpenOptions::new().create(true).append(true).mode(0o600).open(&log)?;
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(["executor", id]).args(watch.map(|watch| format!("--watch={watch}")));
+        command.envs(host.home.root.as_ref().map(|root| (Home::VARIABLE, root)));
+        command.stdin(begun.lock.0).stdout(log.try_clone()?).stderr(log);
+        // SAFETY: setsid is async-signal-safe, and the closure touches no memory.
+        unsafe { command.pre_exec(|| if libc::setsid() < 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) }) };
+        command.spawn()
+    };
+    let mut child =
+        spawn().map_err(|cause| Error::io("the executor could not be started", cause).hint("Try --foreground."))?;
+    // A console can outlive many executors, and each would stay a zombie.
+    std::thread::spawn(move || child.wait());
+    Ok(())
+}
+
+/// The lock that [`detach`] handed over. Standard input no longer holds it afterwards.
+pub fn adopt_lock() -> Result<Lock> {
+    let adopt = || {
+        let (lock, nothing) = (std::io::stdin().as_fd().try_clone_to_owned()?, File::open("/dev/null")?);
+        // SAFETY: both descriptors are open, and nothing reads standard input in an executor.
+        unsafe { libc::dup2(std::os::fd::AsRawFd::as_raw_fd(&nothing), libc::STDIN_FILENO) };
+        Ok(Lock(lock.into()))
+    };
+    adopt().map_err(|cause| Error::io("the run's lock", cause))
+}

@@ -1,0 +1,68 @@
+//! The part of Java's date patterns that partition projection uses, such as `yyyy/MM/dd`.
+
+use chrono::NaiveDateTime;
+use chrono::format::{Parsed, StrftimeItems};
+
+pub struct DatePattern {
+    strftime: String,
+    /// Matches the text of any moment, and has no capturing group.
+    pub regex: String,
+    /// The finest unit that the pattern shows, as `projection.*.interval.unit` names it.
+    pub finest_unit: &'static str,
+}
+
+impl DatePattern {
+    pub fn parse(pattern: &str) -> Result<Self, String> {
+        const UNITS: [&str; 6] = ["years", "months", "days", "hours", "minutes", "seconds"];
+        let (mut strftime, mut regex, mut finest, mut quoted) = (String::new(), String::new(), 0, false);
+        let mut chars = pattern.chars().peekable();
+        while let Some(c) = chars.next() {
+            if c == '\'' && chars.next_if_eq(&'\'').is_none() {
+                quoted = !quoted;
+            } else if quoted || !c.is_ascii_alphabetic() {
+                strftime += &c.to_string().replace('%', "%%");
+                regex += &regex::escape(&c.to_string());
+            } else {
+                let width = 1 + std::iter::from_fn(|| chars.next_if_eq(&c)).count();
+                let (field, digits, unit) = match (c, width) {
+                    ('y' | 'u', 2) => ("%y", "[0-9]{2}", 0),
+                    ('y' | 'u', 1 | 4) => ("%Y", "[0-9]{4}", 0),
+                    ('M', 3) => ("%b", "[A-Z][a-z]{2}", 1),
+                    ('M', 2) => ("%m", "[0-9]{2}", 1),
+                    ('M', 1) => ("%-m", "[0-9]{1,2}", 1),
+                    ('d', 2) => ("%d", "[0-9]{2}", 2),
+                    ('d', 1) => ("%-d", "[0-9]{1,2}", 2),
+                    ('D', 3) => ("%j", "[0-9]{3}", 2),
+                    ('H', 2) => ("%H", "[0-9]{2}", 3),
+                    ('H', 1) => ("%-H", "[0-9]{1,2}", 3),
+                    ('m', 2) => ("%M", "[0-9]{2}", 4),
+                    ('s', 2) => ("%S", "[0-9]{2}", 5),
+                    _ => {
+                        return Err(format!("hiberg does not know `{}` in a date format", c.to_string().repeat(width)));
+                    }
+                };
+                (strftime, regex, finest) = (strftime + field, regex + digits, finest.max(unit));
+            }
+        }
+        Ok(Self { strftime, regex, finest_unit: UNITS[finest] })
+    }
+
+    pub fn format(&self, moment: NaiveDateTime) -> String {
+        moment.format(&self.strftime).to_string()
+    }
+
+    /// The first moment that is written exactly as `text`.
+    pub fn read(&self, text: &str) -> Option<NaiveDateTime> {
+        let mut parsed = Parsed::new();
+        chrono::format::parse(&mut parsed, text, StrftimeItems::new(&self.strftime)).ok()?;
+        // A field that the text gave refuses another value, and so keeps its own.
+        if parsed.ordinal().is_none() {
+            let _ = (parsed.set_month(1), parsed.set_day(1));
+        }
+        if parsed.hour_div_12().is_none() {
+            parsed.set_hour(0).ok()?;
+        }
+        let _ = parsed.set_minute(0);
+        parsed.to_naive_datetime_with_offset(0).ok().filter(|&moment| self.format(moment) == text)
+    }
+}

@@ -1,0 +1,258 @@
+//! Finds a source's partitions, the objects in each, and the data that belongs to none.
+
+use std::collections::{BTreeMap, HashSet};
+
+use futures::{StreamExt, TryStreamExt};
+
+use super::entry::refusal_of;
+use super::{Layout, Source, folder};
+use crate::error::{Error, Kind, Result};
+use crate::model::{Effect, Finding, Object, partition_name, text};
+use crate::schema::folded;
+use crate::store::location::{self, is_hidden, last_segment};
+use crate::store::{Listing, Scope};
+
+pub const LISTINGS_AT_ONCE: usize = 48;
+
+#[derive(Clone, Debug, Default)]
+pub struct Partition {
+    pub name: String,
+    /// Folders to list, each with its subfolders.
+    pub locations: Vec<String>,
+    /// Objects that discovery has listed already.
+    listed: Vec<Object>,
+}
+
+impl Partition {
+    /// A partition that the source no longer has.
+    pub fn gone(name: String) -> Self {
+        Self { name, ..Default::default() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Stray {
+    pub object: Object,
+    /// Why `--stray-objects include` cannot take it, where it cannot.
+    pub obstacle: Option<&'static str>,
+}
+
+#[derive(Debug, Default)]
+pub struct Discovery {
+    /// In order of name.
+    pub partitions: Vec<Partition>,
+    pub strays: Vec<Stray>,
+    /// The table's location, and each partition's that lies outside it.
+    pub roots: Vec<String>,
+    pub findings: Vec<Finding>,
+}
+
+/// Markers and hidden files hold no rows.
+pub(super) fn is_data(object: &Object) -> bool {
+    let name = last_segment(&object.uri);
+    object.size > 0 && !name.is_empty() && !is_hidden(name) && !name.ends_with("_$folder$")
+}
+
+/// A catalog entry can call a table plain Parquet when its folder shows that it is not.
+pub(super) fn refuse_table_formats(top: &Listing) -> Result<()> {
+    let format = top.folders.iter().find_map(|folder| match last_segment(folder) {
+        "_delta_log" => Some("Delta"),
+        ".hoodie" => Some("Hudi"),
+        _ => None,
+    });
+    format.map_or(Ok(()), |format| Err(refusal_of(format)))
+}
+
+/// Hive's transactional tables keep their files in folders such as `delta_0000001_0000001_0000` and `base_0000005`.
+fn is_acid_folder(name: &str) -> bool {
+    let ids = ["base_", "delta_", "delete_delta_"].iter().find_map(|prefix| name.strip_prefix(prefix));
+    ids.is_some_and(|ids| {
+        ids.split('_').next().is_some_and(|id| id.len() == 7 && id.bytes().all(|byte| byte.is_ascii_digit()))
+    })
+}
+
+fn refuse_by_path(path_below_location: &str) -> Result<()> {
+    match path_below_location.split_once('/') {
+        Some((folder, _)) if is_acid_folder(folder) => Err(refusal_of("ACID")),
+        Some(("metadata", name)) if name.ends_with(".metadata.json") => Err(refusal_of("Iceberg")),
+        _ => Ok(()),
+    }
+}
+
+impl Source {
+    fn blame(&self, error: Error) -> Error {
+        error.about(&self.name).on_source()
+    }
+
+    pub async fn discover(&self) -> Result<Discovery> {
+        self.find_partitions().await.map_err(|error| self.blame(error))
+    }
+
+    /// The partition's data objects, in order of URI.
+    pub async fn objects(&self, partition: &mut Partition) -> Result<Vec<Object>> {
+        let mut objects = std::mem::take(&mut partition.listed);
+        for folder in &partition.locations {
+            let listing = self.store.list(folder, Scope::Tree).await.map_err(|error| self.blame(error))?;
+            for object in listing.objects.into_iter().filter(is_data) {
+                let path = location::below(folder, &object.uri).unwrap_or_default();
+                refuse_by_path(path)
+                    .and_then(|()| self.refuse_deeper_keys(&object, path))
+                    .map_err(|error| self.blame(error))?;
+                objects.push(object);
+            }
+        }
+        objects.sort_unstable_by(|a, b| a.uri.cmp(&b.uri));
+        objects.dedup_by(|a, b| a.uri == b.uri);
+        Ok(objects)
+    }
+
+    /// Where only folders say what the keys are, a deeper key would be lost without a word.
+    fn refuse_deeper_keys(&self, object: &Object, path: &str) -> Result<()> {
+        let deeper = path.split_once('/').and_then(|(first, _)| folder::key_and_value(first));
+        match deeper.filter(|_| self.declared.columns.is_empty() && matches!(self.layout, Layout::Folders)) {
+            Some((key, _)) => Err(Error::new(
+                Kind::Unsupported,
+                format!("{} lies under a partition key, {key}, that other objects lack", object.uri),
+            )
+            .hint("Give all partitions the same keys, or declare the keys in a _table.json.")),
+            None => Ok(()),
+        }
+    }
+
+    async fn find_partitions(&self) -> Result<Discovery> {
+        let keys = self.declared.key_names();
+        let located = match &self.layout {
+            Layout::Unpartitioned => Vec::new(),
+            Layout::Folders => folder::partitions(&self.store, &self.location, &keys).await?,
+            Layout::Projected(projection) => projection.partitions(&self.store).await?,
+            Layout::Registered(table) => self.locate(table.partitions().await?, &keys)?,
+        };
+        let mut partitions = BTreeMap::<String, Partition>::new();
+        for (values, folder) in located.iter().filter(|(values, _)| self.selects(values)) {
+            partitions.entry(partition_name::join(&keys, values)).or_default().locations.push(folder.clone());
+        }
+        let claimed = located.iter().map(|(_, folder)| folder.as_str()).collect::<HashSet<_>>();
+        let mut strays = Vec::new();
+        for object in self.unclaimed(&claimed).await? {
+            let path = location::below(&self.location, &object.uri).unwrap_or_default();
+            refuse_by_path(path)?;
+            let values = values_on_path(path, &keys);
+            if values.as_ref().is_some_and(|values| !self.selects(values)) {
+                continue;
+            }
+            let name = values.map(|values| partition_name::join(&keys, &values));
+            let obstacle = match &name {
+                None => Some("its path does not give a value for each partition key"),
+                Some(name) if partitions.get(name).is_some_and(|known| !known.locations.is_empty()) => {
+                    Some("its partition is registered at another location, so its rows would be doubled")
+                }
+                Some(_) => None,
+            };
+            match name.filter(|_| obstacle.is_none() && (self.include_strays || keys.is_empty() && !path.contains('/')))
+            {
+                Some(name) => partitions.entry(name).or_default().listed.push(object),
+                None => strays.push(Stray { object, obstacle }),
+            }
+        }
+        let outside = claimed.iter().filter(|folder| !location::contains(&self.location, folder));
+        let mut roots = outside.map(|folder| (*folder).to_owned()).chain([self.location.clone()]).collect::<Vec<_>>();
+        roots.sort_unstable();
+        let partitions =
+            partitions.into_iter().map(|(name, partition)| Partition { name, ..partition }).collect::<Vec<_>>();
+        Ok(Discovery { findings: overlaps(&partitions).into_iter().collect(), partitions, strays, roots })
+    }
+
+    fn selects(&self, values: &[String]) -> bool {
+        self.filter.as_ref().is_none_or(|filter| filter.selects(values))
+    }
+
+    fn locate(&self, registered: Vec<super::glue::Registered>, keys: &[String]) -> Result<Vec<(Vec<String>, String)>> {
+        let mut located = Vec::with_capacity(registered.len());
+        for (values, storage) in registered {
+            let name = partition_name::join(keys, &values);
+            let unsupported = |cause: &str| {
+                Error::new(Kind::Unsupported, cause)
+                    .hint("Correct it in the catalog, or leave it out with --partitions.")
+            };
+            let checked = match storage.format() {
+                _ if values.len() != keys.len() => {
+                    Err(unsupported("it does not have one value for each partition key"))
+                }
+                Some(format) if format != "Parquet" => {
+                    Err(refusal_of(format).hint("Rewrite it as Parquet, or leave it out with --partitions."))
+                }
+                _ if storage.by_position().is_some_and(|own| own != self.declared.by_position) => {
+                    Err(unsupported("it differs from the table in parquet.column.index.access"))
+                }
+                _ => Ok(()),
+            };
+            let folder = match storage.location.as_str() {
+                "" => Ok(format!("{}/{name}", self.location)),
+                given => location::normalize(given),
+            };
+            match (checked, folder) {
+                (Err(error), _) | (_, Err(error)) if self.selects(&values) => {
+                    return Err(error.about(format!("partition {name}")));
+                }
+                (_, folder) => located.extend(folder.ok().map(|folder| (values, folder))),
+            }
+        }
+        Ok(located)
+    }
+
+    /// The data under the table's location that lies in none of the `claimed` folders, which are not listed.
+    async fn unclaimed(&self, claimed: &HashSet<&str>) -> Result<Vec<Object>> {
+        if location::ancestors(&self.location).chain([&*self.location]).any(|folder| claimed.contains(folder)) {
+            return Ok(Vec::new());
+        }
+        let on_the_way = claimed.iter().flat_map(|folder| location::ancestors(folder)).collect::<HashSet<_>>();
+        let (mut found, mut level) = (Vec::new(), vec![(self.location.clone(), Scope::Level)]);
+        while !level.is_empty() {
+            let list = |(folder, scope): (String, Scope)| async move { self.store.list(&folder, scope).await };
+            let mut listings = futures::stream::iter(std::mem::take(&mut level)).map(list).buffered(LISTINGS_AT_ONCE);
+            while let Some(listing) = listings.try_next().await? {
+                refuse_table_formats(&listing)?;
+                found.extend(listing.objects.into_iter().filter(is_data));
+                for folder in listing.folders.into_iter().filter(|folder| !claimed.contains(folder.as_str())) {
+                    if on_the_way.contains(folder.as_str()) {
+                        level.push((folder, Scope::Level));
+                    } else if !is_hidden(last_segment(&folder)) {
+                        level.push((folder, Scope::Tree));
+                    }
+                }
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn values_on_path(path: &str, keys: &[String]) -> Option<Vec<String>> {
+    let mut folders = path.rsplit_once('/').map_or("", |(folders, _)| folders).split('/');
+    let value = |key: &String| {
+        folder::key_and_value(folders.next()?).filter(|(found, _)| folded(found) == folded(key)).map(|(_, value)| value)
+    };
+    keys.iter().map(value).collect()
+}
+
+fn overlaps(partitions: &[Partition]) -> Option<Finding> {
+    let mut seen = HashSet::new();
+    let folders = || {
+        partitions
+            .iter()
+            .flat_map(|partition| partition.locations.iter().map(move |folder| (&partition.name, folder.as_str())))
+    };
+    let mut sharing = folders().filter(|&(_, folder)| !seen.insert(folder)).map(|(name, _)| name).collect::<Vec<_>>();
+    sharing.extend(
+        folders()
+            .filter(|(_, folder)| location::ancestors(folder).any(|outer| seen.contains(outer)))
+            .map(|(name, _)| name),
+    );
+    let message = format!(
+        "the location of {} is, or lies inside, another partition's. Its rows appear in both partitions, as they do in queries",
+        text::some_of(&sharing)
+    );
+    (!sharing.is_empty()).then(|| {
+        Finding::new(Effect::None, "sharedLocation", message)
+            .remedy("To have them once, leave one out with --partitions.")
+    })
+}

@@ -1,0 +1,197 @@
+//! A table's entry in a catalog, in the shape of Glue's `Table`, and what it means for a migration.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::spark;
+use crate::error::{Error, Kind, Result};
+use crate::model::{Effect, Finding};
+use crate::schema::{Declared, Field, parse_type};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+pub struct Entry {
+    pub name: String,
+    pub table_type: String,
+    pub parameters: HashMap<String, String>,
+    pub partition_keys: Vec<Column>,
+    pub storage_descriptor: Storage,
+    pub is_registered_with_lake_formation: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+pub struct Storage {
+    pub columns: Vec<Column>,
+    pub location: String,
+    pub input_format: String,
+    pub serde_info: SerdeInfo,
+    pub number_of_buckets: i32,
+    pub bucket_columns: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+pub struct SerdeInfo {
+    pub serialization_library: String,
+    pub parameters: HashMap<String, String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Column {
+    pub name: String,
+    #[serde(rename = "Type")]
+    pub type_name: String,
+    pub comment: Option<String>,
+}
+
+const BY_POSITION: &str = "parquet.column.index.access";
+
+fn lookup<'a>(parameters: &'a HashMap<String, String>, key: &str) -> Option<&'a str> {
+    let any_case = || parameters.iter().find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value);
+    parameters.get(key).or_else(any_case).map(|value| value.trim())
+}
+
+impl Storage {
+    /// `None` where the descriptor names no format.
+    pub fn format(&self) -> Option<&'static str> {
+        const MARKS: [(&str, &str); 14] = [
+            ("hudi", "Hudi"),
+            ("hoodie", "Hudi"),
+            ("symlink", "symlink manifests"),
+            ("io.delta", "Delta"),
+            ("iceberg", "Iceberg"),
+            ("parquet", "Parquet"),
+            (".orc", "ORC"),
+            ("avro", "Avro"),
+            ("json", "JSON text"),
+            ("csv", "CSV text"),
+            ("rcfile", "RCFile"),
+            ("sequencefile", "SequenceFile"),
+            ("text", "text"),
+            ("lazysimple", "text"),
+        ];
+        let classes = format!("{} {}", self.input_format, self.serde_info.serialization_library).to_lowercase();
+        let known = MARKS.iter().find(|(mark, _)| classes.contains(mark)).map(|&(_, format)| format);
+        known.or((!classes.trim().is_empty()).then_some("an unknown format"))
+    }
+
+    pub fn by_position(&self) -> Option<bool> {
+        lookup(&self.serde_info.parameters, BY_POSITION).map(|value| value.eq_ignore_ascii_case("true"))
+    }
+}
+
+impl Entry {
+    pub fn parameter(&self, key: &str) -> Option<&str> {
+        lookup(&self.parameters, key)
+    }
+
+    pub fn is_on(&self, key: &str) -> bool {
+        self.parameter(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// `Parquet` for a table that can be migrated.
+    pub fn format(&self) -> &'static str {
+        let says = |key: &str, word: &str| self.parameter(key).is_some_and(|value| value.to_lowercase().contains(word));
+        let made_by = |word| {
+            ["table_type", "spark.sql.sources.provider", "storage_handler", "classification"]
+                .iter()
+                .any(|key| says(key, word))
+        };
+        let other_engines = [("iceberg", "Iceberg"), ("delta", "Delta"), ("hudi", "Hudi"), ("paimon", "Paimon")];
+        let other_files = [("orc", "ORC"), ("avro", "Avro"), ("json", "JSON text"), ("csv", "CSV text")];
+        let named = |formats: &[(&'static str, &'static str)]| {
+            formats.iter().find(|(word, _)| made_by(word)).map(|&(_, format)| format)
+        };
+        if self.table_type.to_uppercase().ends_with("VIEW") {
+            "view"
+        } else if let Some(format) = named(&other_engines) {
+            format
+        } else if self.is_on("transactional") || self.table_type.eq_ignore_ascii_case("GOVERNED") {
+            "ACID"
+        } else if self.parameter("storage_handler").is_some() {
+            "a storage handler"
+        } else {
+            // Spark records tables that Hive cannot read as sequence files, whatever they are.
+            let stored = self.storage_descriptor.format();
+            let stored =
+                stored.filter(|&format| format != "SequenceFile" || !says("spark.sql.sources.provider", "parquet"));
+            stored.or_else(|| named(&other_files)).unwrap_or("Parquet")
+        }
+    }
+
+    /// Why the table cannot be migrated, if it cannot.
+    pub fn refusal(&self) -> Option<Error> {
+        match self.format() {
+            "Parquet" => None,
+            format => Some(refusal_of(format)),
+        }
+    }
+
+    pub fn location(&self) -> Result<&str> {
+        let storage = &self.storage_descriptor;
+        let is_placeholder =
+            storage.location.is_empty() || storage.location.trim_end_matches('/').ends_with("__PLACEHOLDER__");
+        let location =
+            if is_placeholder { lookup(&storage.serde_info.parameters, "path") } else { Some(&storage.location[..]) };
+        location.ok_or_else(|| {
+            Error::new(Kind::Unsupported, "it has no location").hint("Set the table's location in the catalog.")
+        })
+    }
+
+    pub fn declared(&self) -> Result<Declared> {
+        let fields = |columns: &[Column]| {
+            let field = |column: &Column| Field {
+                comment: column.comment.clone(),
+                ..Field::optional(&column.name, parse_type(&column.type_name))
+            };
+            columns.iter().map(field).collect::<Vec<_>>()
+        };
+        let mut declared = Declared {
+            columns: fields(&self.storage_descriptor.columns),
+            keys: fields(&self.partition_keys),
+            by_position: self.storage_descriptor.by_position().unwrap_or(self.is_on(BY_POSITION)),
+        };
+        spark::replace_placeholder(self, &mut declared)?;
+        declared.by_position &= !declared.columns.is_empty();
+        match declared.keys.iter().find(|key| key.leaf().and_then(crate::schema::natural).is_none()) {
+            Some(key) => {
+                Err(Error::new(Kind::Unsupported, format!("its partition key {} is {}", key.name, key.source_type))
+                    .hint("Declare the key as a scalar type."))
+            }
+            None => Ok(declared),
+        }
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
+        let storage = &self.storage_descriptor;
+        let bucketed = storage.number_of_buckets > 0 && !storage.bucket_columns.is_empty()
+            || self.parameter("spark.sql.sources.schema.numBuckets").is_some();
+        let message =
+            "the source is bucketed. Every row is copied, but Hive's bucketing is not kept: Iceberg hashes differently";
+        let finding = || {
+            Finding::new(Effect::None, "bucketing", message)
+                .remedy("If joins rely on it, add a bucket partition field after Complete.")
+        };
+        bucketed.then(finding).into_iter().collect()
+    }
+}
+
+pub fn refusal_of(format: &str) -> Error {
+    let (cause, hint) = match format {
+        "view" => ("it is a view, which has no files of its own".into(), "Migrate the tables that it reads."),
+        "Iceberg" => ("it is an Iceberg table already".into(), "There is nothing to migrate."),
+        "ACID" => (
+            "it is a transactional (ACID) table, whose files are not its rows".into(),
+            "Copy it with an engine that reads it, by CREATE TABLE AS SELECT.",
+        ),
+        "Delta" | "Hudi" | "Paimon" | "symlink manifests" | "a storage handler" => (
+            format!("it is kept by {format}, so its files are not its rows"),
+            "Copy it with an engine that reads it, by CREATE TABLE AS SELECT.",
+        ),
+        _ => (format!("it is stored as {format}, and hiberg reads only Parquet"), "Rewrite it as Parquet first."),
+    };
+    Error::new(Kind::Unsupported, cause).hint(hint)
+}

@@ -1,0 +1,194 @@
+//! `--partitions`: a SQL condition on the partition keys.
+
+use std::cmp::Ordering;
+
+use iceberg::spec::PrimitiveType;
+use regex::Regex;
+use sqlparser::ast::{BinaryOperator, Expr, InTarget, UnaryOperator, Value as Literal};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Token;
+
+use crate::error::{Error, Result};
+use crate::model::partition_name::NULL_VALUE;
+use crate::schema::{Field, Value, folded, natural};
+
+const MAX_LENGTH: usize = 64 << 10;
+
+pub struct Filter {
+    condition: Condition,
+}
+
+enum Condition {
+    All(Vec<Condition>),
+    Any(Vec<Condition>),
+    Not(Box<Condition>),
+    IsNull(usize),
+    Like(usize, Regex),
+    Compare { key: Key, holds: fn(Ordering) -> bool, value: Value, text: String },
+}
+
+#[derive(Clone)]
+struct Key {
+    position: usize,
+    field: Field,
+    compared_as: PrimitiveType,
+}
+
+impl Filter {
+    pub fn parse(text: &str, keys: &[Field]) -> Result<Self> {
+        let parse = || {
+            if text.len() > MAX_LENGTH {
+                return Err(format!("it is longer than {MAX_LENGTH} bytes"));
+            }
+            let mut parser = Parser::new(&GenericDialect).try_with_sql(text).map_err(|cause| cause.to_string())?;
+            let expression = parser.parse_expr().map_err(|cause| cause.to_string())?;
+            match parser.peek_token().token {
+                Token::EOF => condition(&expression, keys),
+                token => Err(format!("unexpected `{token}`")),
+            }
+        };
+        let wrong = |cause| {
+            Error::refused(format!("--partitions is not valid: {cause}"))
+                .hint("Compare partition keys with values, as in \"day >= '2024-01-01' AND region IN ('eu', 'us')\".")
+        };
+        parse().map(|condition| Self { condition }).map_err(wrong)
+    }
+
+    pub fn selects(&self, values: &[String]) -> bool {
+        self.condition.test(values) == Some(true)
+    }
+}
+
+impl Condition {
+    /// `None` is SQL's unknown.
+    fn test(&self, values: &[String]) -> Option<bool> {
+        let present = |position: usize| values.get(position).filter(|text| *text != NULL_VALUE);
+        let decided_by = |parts: &[Self], decisive: bool| {
+            let outcomes = parts.iter().map(|part| part.test(values)).collect::<Vec<_>>();
+            if outcomes.contains(&Some(decisive)) {
+                Some(decisive)
+            } else {
+                (!outcomes.contains(&None)).then_some(!decisive)
+            }
+        };
+        match self {
+            Self::All(parts) => decided_by(parts, false),
+            Self::Any(parts) => decided_by(parts, true),
+            Self::Not(inner) => inner.test(values).map(|held| !held),
+            Self::IsNull(position) => Some(present(*position).is_none()),
+            Self::Like(position, pattern) => Some(pattern.is_match(present(*position)?)),
+            Self::Compare { key, holds, value, text } => {
+                let found = present(key.position)?;
+                match Value::of_partition(found, &key.field, &key.compared_as).flatten() {
+                    Some(found) => found.partial_cmp(value).map(holds),
+                    // An unreadable value is compared as text, so that it is neither left out unseen nor impossible to leave out.
+                    None => Some(holds(found.cmp(text))),
+                }
+            }
+        }
+    }
+}
+
+fn key(expression: &Expr, keys: &[Field]) -> Result<Key, String> {
+    let names = || keys.iter().map(|key| key.name.as_str()).collect::<Vec<_>>().join(", ");
+    let Expr::Identifier(name) = expression else {
+        return Err(format!("expected a partition key, and found `{expression}`"));
+    };
+    let position = keys.iter().position(|key| folded(&key.name) == folded(&name.value));
+    let position =
+        position.ok_or_else(|| format!("`{}` is not one of the partition keys ({})", name.value, names()))?;
+    let field = keys[position].clone();
+    Ok(Key { position, compared_as: field.leaf().and_then(natural).unwrap_or(PrimitiveType::String), field })
+}
+
+/// A literal's text, and whether it is a number.
+fn literal(expression: &Expr) -> Result<(String, bool), String> {
+    let of = |value: &Literal| match value {
+        Literal::Number(digits, _) => Some((digits.clone(), true)),
+        Literal::SingleQuotedString(text) => Some((text.clone(), false)),
+        Literal::Boolean(value) => Some((value.to_string(), false)),
+        _ => None,
+    };
+    let found = match expression {
+        Expr::Value(value) => of(&value.value),
+        Expr::TypedString(typed) => of(&typed.value.value),
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr } => {
+            literal(expr).ok().map(|(digits, number)| (format!("-{digits}"), number))
+        }
+        _ => None,
+    };
+    found.ok_or_else(|| format!("expected a number or a value in single quotes, and found `{expression}`"))
+}
+
+fn compare(left: &Expr, holds: fn(Ordering) -> bool, right: &Expr, keys: &[Field]) -> Result<Condition, String> {
+    let (mut key, (text, is_number)) = (key(left, keys)?, literal(right)?);
+    // A folder's keys are all strings, and `month >= 9` must still take `10`.
+    if is_number && key.compared_as == PrimitiveType::String {
+        key.compared_as = PrimitiveType::Decimal { precision: 38, scale: 10 };
+    }
+    match Value::of_partition(&text, &key.field, &key.compared_as) {
+        Some(Some(value)) => Ok(Condition::Compare { key, holds, value, text }),
+        Some(None) => Err(format!("write `{} IS NULL` for the null partition", key.field.name)),
+        None => Err(format!(
+            "`{text}` is not a {}, as {} is; to match its text, use LIKE",
+            key.field.source_type, key.field.name
+        )),
+    }
+}
+
+fn condition(expression: &Expr, keys: &[Field]) -> Result<Condition, String> {
+    let negate = |negated: bool, inner| if negated { Condition::Not(Box::new(inner)) } else { inner };
+    Ok(match expression {
+        Expr::Nested(inner) => condition(inner, keys)?,
+        Expr::UnaryOp { op: UnaryOperator::Not, expr } => negate(true, condition(expr, keys)?),
+        Expr::IsNull(name) => Condition::IsNull(key(name, keys)?.position),
+        Expr::IsNotNull(name) => negate(true, Condition::IsNull(key(name, keys)?.position)),
+        Expr::In { expr, target: InTarget::List(list), negated, .. } => {
+            let equals = list.iter().map(|value| compare(expr, Ordering::is_eq, value, keys));
+            negate(*negated, Condition::Any(equals.collect::<Result<_, _>>()?))
+        }
+        Expr::Between { expr, negated, low, high } => negate(
+            *negated,
+            Condition::All(vec![
+                compare(expr, Ordering::is_ge, low, keys)?,
+                compare(expr, Ordering::is_le, high, keys)?,
+            ]),
+        ),
+        Expr::Like { negated, expr, pattern, escape_char: None, any: false } => {
+            let pattern = regex::escape(&literal(pattern)?.0).replace('%', ".*").replace('_', ".");
+            let pattern = Regex::new(&format!("(?s)^{pattern}$")).map_err(|_| "the LIKE pattern is too long")?;
+            negate(*negated, Condition::Like(key(expr, keys)?.position, pattern))
+        }
+        Expr::BinaryOp { op: joiner @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
+            // A long chain leans left, and is walked without recursion.
+            let (mut parts, mut rest) = (Vec::new(), expression);
+            while let Expr::BinaryOp { left, op, right } = rest
+                && op == joiner
+            {
+                parts.push(condition(right, keys)?);
+                rest = left;
+            }
+            parts.push(condition(rest, keys)?);
+            if *joiner == BinaryOperator::And { Condition::All(parts) } else { Condition::Any(parts) }
+        }
+        Expr::BinaryOp { left, op, right } => {
+            type Holds = fn(Ordering) -> bool;
+            let (holds, mirrored): (Holds, Holds) = match op {
+                BinaryOperator::Eq => (Ordering::is_eq, Ordering::is_eq),
+                BinaryOperator::NotEq => (Ordering::is_ne, Ordering::is_ne),
+                BinaryOperator::Lt => (Ordering::is_lt, Ordering::is_gt),
+                BinaryOperator::LtEq => (Ordering::is_le, Ordering::is_ge),
+                BinaryOperator::Gt => (Ordering::is_gt, Ordering::is_lt),
+                BinaryOperator::GtEq => (Ordering::is_ge, Ordering::is_le),
+                _ => return Err(format!("`{op}` is not a comparison")),
+            };
+            if literal(left).is_ok() {
+                compare(right, mirrored, left, keys)?
+            } else {
+                compare(left, holds, right, keys)?
+            }
+        }
+        _ => return Err("it is not a condition on partition keys".into()),
+    })
+}

@@ -1,0 +1,116 @@
+//! A Hive-layout folder that no catalog describes.
+
+use futures::{StreamExt, TryStreamExt};
+use serde::Deserialize;
+
+use super::discover::{LISTINGS_AT_ONCE, is_data, refuse_table_formats};
+use super::entry::{Column, Entry};
+use crate::error::{Error, Kind, Result};
+use crate::model::{partition_name, text};
+use crate::schema::folded;
+use crate::store::location::{Place, last_segment};
+use crate::store::{Scope, Store};
+
+/// Holds the output of `aws glue get-table`, to declare the folder's types.
+pub const DEFINITION_FILE: &str = "_table.json";
+const MAX_KEYS: usize = 32;
+
+/// The key and the value in a folder's name.
+pub(super) fn key_and_value(segment: &str) -> Option<(String, String)> {
+    let (key, value) = segment.split_once('=').filter(|(key, _)| !key.is_empty() && !key.starts_with('.'))?;
+    Some((partition_name::unescape(key), partition_name::unescape(value)))
+}
+
+pub async fn entry(store: &Store, uri: &str, known_keys: Option<&[String]>) -> Result<Entry> {
+    let top = store.list(uri, Scope::Level).await?;
+    let exists = match Place::of(uri)? {
+        Place::Disk(path) => std::path::Path::new(path).is_dir(),
+        Place::S3 { .. } => known_keys.is_some() || !top.objects.is_empty() || !top.folders.is_empty(),
+    };
+    if !exists {
+        return Err(Error::new(Kind::NotFound, "there is no such folder")
+            .hint("Check the path: it names the table's folder, not a file."));
+    }
+    refuse_table_formats(&top)?;
+    let mut entry = match top.objects.iter().find(|object| last_segment(&object.uri) == DEFINITION_FILE) {
+        Some(definition) => {
+            parse_definition(&store.get(&definition.uri).await?).map_err(|error| error.about(DEFINITION_FILE))?
+        }
+        None => {
+            let keys = match known_keys {
+                Some(keys) => keys.to_vec(),
+                None => find_keys(store, uri).await?,
+            };
+            let key = |name| Column { name, type_name: "string".into(), comment: None };
+            Entry { partition_keys: keys.into_iter().map(key).collect(), ..Default::default() }
+        }
+    };
+    entry.storage_descriptor.location = uri.into();
+    Ok(entry)
+}
+
+fn parse_definition(bytes: &[u8]) -> Result<Entry> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Reply {
+        table: Option<Entry>,
+    }
+    let text = text::decode_typed(bytes)?;
+    let wrong = |cause: String| Error::refused(cause).hint("Save the output of `aws glue get-table` in it.");
+    let parsed = serde_json::from_str(&text)
+        .and_then(|reply: Reply| reply.table.map_or_else(|| serde_json::from_str(&text), Ok));
+    match parsed.map_err(|cause| wrong(cause.to_string()))? {
+        entry if entry.storage_descriptor.columns.is_empty() && entry.parameters.is_empty() => {
+            Err(wrong("it declares no StorageDescriptor.Columns".into()))
+        }
+        entry => Ok(entry),
+    }
+}
+
+/// The keys on the way to the first data file, looking in `key=value` folders first.
+async fn find_keys(store: &Store, root: &str) -> Result<Vec<String>> {
+    enum Visit {
+        Enter(String, Vec<String>),
+        /// Nothing was found in this folder's `key=value` subfolders, and it holds data of its own.
+        Settle(Vec<String>),
+    }
+    let (mut pending, mut deepest) = (vec![Visit::Enter(root.into(), Vec::new())], Vec::new());
+    while let Some(visit) = pending.pop() {
+        let (folder, keys) = match visit {
+            Visit::Settle(keys) => return Ok(keys),
+            Visit::Enter(folder, keys) => (folder, keys),
+        };
+        let listing = store.list(&folder, Scope::Level).await?;
+        if listing.objects.iter().any(is_data) {
+            pending.push(Visit::Settle(keys.clone()));
+        }
+        for folder in listing.folders.into_iter().rev().filter(|_| keys.len() < MAX_KEYS) {
+            if let Some((key, _)) = key_and_value(last_segment(&folder)) {
+                pending.push(Visit::Enter(folder, [&keys[..], &[key]].concat()));
+            }
+        }
+        if keys.len() > deepest.len() {
+            deepest = keys;
+        }
+    }
+    Ok(deepest)
+}
+
+/// Each folder that has all of `keys` on its path, with their values.
+pub(super) async fn partitions(store: &Store, root: &str, keys: &[String]) -> Result<Vec<(Vec<String>, String)>> {
+    let mut level = vec![(Vec::new(), root.to_owned())];
+    for key in keys {
+        let children = |(values, folder): (Vec<String>, String)| async move {
+            let child = |folder: String| {
+                let (_, value) =
+                    key_and_value(last_segment(&folder)).filter(|(found, _)| folded(found) == folded(key))?;
+                Some(([&values[..], &[value]].concat(), folder))
+            };
+            Ok::<_, Error>(
+                store.list(&folder, Scope::Level).await?.folders.into_iter().filter_map(child).collect::<Vec<_>>(),
+            )
+        };
+        level = futures::stream::iter(level).map(children).buffered(LISTINGS_AT_ONCE).try_concat().await?;
+    }
+    Ok(level)
+}

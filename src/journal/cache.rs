@@ -1,0 +1,93 @@
+//! What has been read from a table or its source before, and would only cost time to read again.
+
+use rusqlite::params;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Journal, decode, encode};
+use crate::error::{Error, Result};
+use crate::model::Object;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Cached {
+    /// A manifest's live files, by its URI.
+    Manifest,
+    /// By the URI of the unit's last file.
+    UnitSummary,
+    UnitRecord,
+    /// A [`SetAside`], by the object's URI.
+    SetAside,
+    /// The latest result of a verify, by its depth.
+    Verification,
+}
+
+impl Cached {
+    fn name(self) -> &'static str {
+        ["manifest", "unit-summary", "unit-record", "set-aside", "verification"][self as usize]
+    }
+}
+
+/// A source object that the table does not hold, and is not behind for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SetAside {
+    pub etag: String,
+    /// Why the copy skipped it, or `None` if it has no rows.
+    pub damage: Option<Error>,
+}
+
+impl Journal {
+    pub fn cached<T: DeserializeOwned>(&self, owner: &str, kind: Cached, key: &str) -> Result<Option<T>> {
+        Ok(self
+            .documents(
+                "SELECT value FROM cache WHERE owner = ?1 AND kind = ?2 AND key = ?3",
+                [owner, kind.name(), key],
+            )?
+            .pop())
+    }
+
+    pub fn all_cached<T: DeserializeOwned>(
+        &self,
+        owner: &str,
+        kind: Cached,
+    ) -> Result<std::collections::HashMap<String, T>> {
+        let connection = self.read();
+        let mut query = connection.prepare_cached("SELECT key, value FROM cache WHERE owner = ?1 AND kind = ?2")?;
+        query.query_and_then([owner, kind.name()], |row| Ok((row.get(0)?, decode(row, 1)?)))?.collect()
+    }
+
+    pub fn cache<K: AsRef<str>, T: Serialize>(
+        &self,
+        owner: &str,
+        kind: Cached,
+        entries: impl IntoIterator<Item = (K, T)>,
+    ) -> Result<()> {
+        let mut entries = entries.into_iter().peekable();
+        if entries.peek().is_none() {
+            return Ok(());
+        }
+        self.write(|journal| {
+            let mut insert = journal.prepare_cached("INSERT OR REPLACE INTO cache VALUES (?1, ?2, ?3, ?4)")?;
+            entries.try_for_each(|(key, value)| {
+                Ok(insert.execute(params![owner, kind.name(), key.as_ref(), encode(&value)?]).map(drop)?)
+            })
+        })
+    }
+
+    pub fn uncache(&self, owner: &str, kind: Cached, keys: &[&String]) -> Result<()> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        self.write(|journal| {
+            let mut delete = journal.prepare_cached("DELETE FROM cache WHERE owner = ?1 AND kind = ?2 AND key = ?3")?;
+            keys.iter().try_for_each(|key| Ok(delete.execute(params![owner, kind.name(), key]).map(drop)?))
+        })
+    }
+
+    pub fn uncache_all(&self, owner: &str) -> Result<()> {
+        self.write(|journal| Ok(journal.execute("DELETE FROM cache WHERE owner = ?1", [owner]).map(drop)?))
+    }
+
+    pub fn set_aside(&self, owner: &str, object: &Object) -> Result<Option<SetAside>> {
+        Ok(self.cached(owner, Cached::SetAside, &object.uri)?.filter(|known: &SetAside| known.etag == object.etag))
+    }
+}

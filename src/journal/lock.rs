@@ -1,0 +1,53 @@
+//! File locks. The system frees one when its holder dies, however it dies, so a lock says who is alive.
+
+use std::fs::{File, OpenOptions, TryLockError};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::Journal;
+use crate::error::{Error, Result};
+
+/// Held until every descriptor of it is closed, a child process's included.
+pub struct Lock(pub File);
+
+impl Lock {
+    pub(super) fn wait(path: &Path, patience: Duration) -> Result<Option<Self>> {
+        let fail = |cause| Error::io(path.display(), cause);
+        let (file, began) =
+            (OpenOptions::new().create(true).append(true).read(true).open(path).map_err(fail)?, Instant::now());
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Some(Self(file))),
+                Err(TryLockError::Error(cause)) => return Err(fail(cause)),
+                Err(TryLockError::WouldBlock) if began.elapsed() >= patience => return Ok(None),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+            }
+        }
+    }
+}
+
+impl Journal {
+    /// Waits a little, since an executor that has just finished may not have exited yet.
+    pub fn lock(&self, id: &str) -> Result<Lock> {
+        Lock::wait(&self.locks.join(id), Duration::from_secs(5))?
+            .ok_or_else(|| Error::refused(format!("run {id} is under way")).hint("Follow it with `hiberg status`."))
+    }
+
+    /// One of the places of the runs that may copy at once, if one is free.
+    pub fn free_slot(&self, slots: usize) -> Result<Option<Lock>> {
+        (0..slots)
+            .find_map(|slot| Lock::wait(&self.locks.join(format!("slot-{slot}")), Duration::ZERO).transpose())
+            .transpose()
+    }
+
+    pub(super) fn is_locked(&self, id: &str) -> bool {
+        match File::open(self.locks.join(id)) {
+            Ok(file) => file.try_lock_shared().is_err(),
+            Err(cause) => cause.kind() != std::io::ErrorKind::NotFound,
+        }
+    }
+
+    pub(super) fn remove_lock(&self, id: &str) {
+        let _ = std::fs::remove_file(self.locks.join(id));
+    }
+}

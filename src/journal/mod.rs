@@ -1,0 +1,106 @@
+//! This machine's SQLite journal: runs, plans, progress, the audit log, and caches.
+//!
+//! The console, the command line and the executors talk only through it. Losing it loses history, never correctness.
+
+mod audit;
+mod cache;
+mod lock;
+mod plans;
+mod runs;
+mod watches;
+
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+pub use audit::AuditEntry;
+pub use cache::{Cached, SetAside};
+pub use lock::Lock;
+pub use plans::{Inspection, Outcome, STRAYS, Scanned};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+pub use watches::Watch;
+
+use crate::config::Home;
+use crate::error::{Error, Result};
+use crate::model::{json, locked};
+
+/// Kept in SQLite's `user_version`.
+const FORMAT_VERSION: u32 = 1;
+
+pub struct Journal {
+    connection: Mutex<Connection>,
+    locks: PathBuf,
+}
+
+impl Journal {
+    pub fn open(home: &Home) -> Result<Self> {
+        let (path, locks) = (home.private_folder("")?.join("journal.db"), home.private_folder("locks")?);
+        // Closing any descriptor of a file drops the process's SQLite locks on it, so an existing one is never opened here.
+        if !path.exists() {
+            let made = std::fs::OpenOptions::new().create(true).append(true).mode(0o600).open(&path);
+            made.map_err(|cause| Error::io(path.display(), cause))?;
+        }
+        let unreadable = |cause: rusqlite::Error| {
+            Error::from(cause).about(path.display()).hint(
+                "If its disk is not full, move the file away: that loses this machine's history of runs, and no data.",
+            )
+        };
+        let connection = Connection::open(&path).map_err(unreadable)?;
+        connection.busy_timeout(Duration::from_secs(60))?;
+        let version =
+            || connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map_err(unreadable);
+        if version()? == 0 {
+            // SQLite does not wait for its turn to switch to the write-ahead log.
+            let _alone = Lock::wait(&locks.join("journal"), Duration::from_secs(60))?;
+            let layout = include_str!("layout.sql");
+            if version()? == 0 {
+                let script = format!(
+                    "PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {layout} PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
+                );
+                connection.execute_batch(&script).map_err(unreadable)?;
+            }
+        }
+        if version()? > FORMAT_VERSION {
+            return Err(Error::newer_format(format!("the journal {}", path.display()), version()?, FORMAT_VERSION));
+        }
+        connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16777216")?;
+        Ok(Self { connection: Mutex::new(connection), locks })
+    }
+
+    fn read(&self) -> MutexGuard<'_, Connection> {
+        locked(&self.connection)
+    }
+
+    fn write<T>(&self, change: impl FnOnce(&Transaction<'_>) -> Result<T>) -> Result<T> {
+        let mut connection = self.read();
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let outcome = change(&transaction)?;
+        transaction.commit()?;
+        Ok(outcome)
+    }
+
+    /// The rows of a query whose one column is JSON.
+    fn documents<T: DeserializeOwned>(&self, query: &str, parameters: impl rusqlite::Params) -> Result<Vec<T>> {
+        documents(&self.read(), query, parameters)
+    }
+}
+
+fn documents<T: DeserializeOwned>(
+    connection: &Connection,
+    query: &str,
+    parameters: impl rusqlite::Params,
+) -> Result<Vec<T>> {
+    let mut statement = connection.prepare_cached(query)?;
+    statement.query_and_then(parameters, |row| decode(row, 0))?.collect()
+}
+
+fn encode(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string(value)?)
+}
+
+fn decode<T: DeserializeOwned>(row: &rusqlite::Row<'_>, column: usize) -> Result<T> {
+    Ok(json::parse(row.get_ref(column)?.as_bytes().map_err(Error::internal)?)?)
+}

@@ -1,0 +1,96 @@
+//! Runs, of which each destination has at most one that has not ended.
+
+use rusqlite::{Connection, params};
+
+use super::{Journal, Lock, documents, encode};
+use crate::error::{Error, Kind, Result};
+use crate::model::{Failure, FailureCode, Run, State};
+
+const LATEST: &str = "SELECT run FROM runs WHERE subject = ?1 ORDER BY number DESC LIMIT 1";
+
+impl Journal {
+    /// Returns the lock that the run's executor must hold for as long as it lives.
+    pub fn begin(&self, run: &Run) -> Result<Lock> {
+        self.latest(&run.subject())?;
+        let lock = self.lock(&run.migration_id)?;
+        let inserted = self.write(|journal| {
+            if run.destination.is_some() {
+                documents::<Run>(journal, LATEST, [run.subject()])?.iter().try_for_each(Self::ensure_ended)?;
+            }
+            journal.execute(
+                "INSERT INTO runs (id, subject, run) VALUES (?1, ?2, ?3)",
+                params![run.migration_id, run.subject(), encode(run)?],
+            )?;
+            Ok(lock)
+        });
+        inserted.inspect_err(|_| self.remove_lock(&run.migration_id))
+    }
+
+    pub fn ensure_ended(run: &Run) -> Result<()> {
+        let table = crate::model::text::shell_word(&run.subject()).into_owned();
+        let hint = match run.state {
+            state if state.has_ended() => return Ok(()),
+            State::PendingReview => format!("Decide it with `hiberg approve {table}` or `hiberg cancel {table}`."),
+            _ => format!("Wait for it, or stop it with `hiberg cancel {table}`."),
+        };
+        Err(Error::refused(format!("{} has a run under way: {} is {}", run.subject(), run.migration_id, run.state))
+            .hint(hint))
+    }
+
+    pub fn run(&self, id: &str) -> Result<Run> {
+        let run = stored(&self.read(), id)?;
+        self.settled(run)
+    }
+
+    pub fn latest(&self, subject: &str) -> Result<Option<Run>> {
+        self.documents(LATEST, [subject])?.pop().map(|run| self.settled(run)).transpose()
+    }
+
+    /// Newest first: all runs, or those of one subject.
+    pub fn runs(&self, subject: Option<&str>, limit: usize) -> Result<Vec<Run>> {
+        let query = "SELECT run FROM runs WHERE ?1 IS NULL OR subject = ?1 ORDER BY number DESC LIMIT ?2";
+        let runs = self.documents(query, params![subject, i64::try_from(limit).unwrap_or(-1)])?;
+        runs.into_iter().map(|run| self.settled(run)).collect()
+    }
+
+    /// Changes a run atomically. If `change` fails, nothing changes.
+    pub fn update(&self, id: &str, change: impl FnOnce(&mut Run) -> Result<()>) -> Result<Run> {
+        let run = self.write(|journal| {
+            let mut run = stored(journal, id)?;
+            change(&mut run)?;
+            journal.execute(
+                "UPDATE runs SET run = ?2, subject = ?3 WHERE id = ?1",
+                params![id, encode(&run)?, run.subject()],
+            )?;
+            Ok(run)
+        })?;
+        if run.state.has_ended() {
+            self.remove_lock(id);
+        }
+        Ok(run)
+    }
+
+    /// A run whose executor has died reads as failed.
+    fn settled(&self, run: Run) -> Result<Run> {
+        let is_orphan = |run: &Run| run.state.has_executor() && !self.is_locked(&run.migration_id);
+        if !is_orphan(&run) {
+            return Ok(run);
+        }
+        self.update(&run.migration_id, |run| {
+            if is_orphan(run) {
+                let detail =
+                    "the executor died: it was killed, or the machine restarted. Run `hiberg sync` to carry on.".into();
+                run.end(State::Failed, Some(Failure { code: FailureCode::Interrupted, detail }));
+            }
+            Ok(())
+        })
+    }
+}
+
+fn stored(connection: &Connection, id: &str) -> Result<Run> {
+    let run = documents(connection, "SELECT run FROM runs WHERE id = ?1", [id])?.pop();
+    run.ok_or_else(|| {
+        Error::new(Kind::NotFound, format!("this machine's journal has no run {id}"))
+            .hint("`hiberg list` shows its runs.")
+    })
+}

@@ -1,0 +1,42 @@
+//! Standing orders to sync a table again and again.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Journal, encode};
+use crate::error::Result;
+use crate::model::TableName;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Watch {
+    /// Names the lock that its process holds.
+    pub id: String,
+    pub every_seconds: u64,
+}
+
+impl Journal {
+    /// Takes the place of an earlier watch, whose process then ends.
+    pub fn set_watch(&self, destination: &TableName, watch: &Watch) -> Result<()> {
+        let row = [destination.to_string(), encode(watch)?];
+        self.write(|journal| Ok(journal.execute("INSERT OR REPLACE INTO watches VALUES (?1, ?2)", row).map(drop)?))
+    }
+
+    /// The standing order, whether or not its process is alive.
+    pub fn watch(&self, destination: &TableName) -> Result<Option<Watch>> {
+        Ok(self.documents("SELECT watch FROM watches WHERE destination = ?1", [destination.to_string()])?.pop())
+    }
+
+    pub fn live_watch(&self, destination: &TableName) -> Result<Option<Watch>> {
+        Ok(self.watch(destination)?.filter(|watch| self.is_locked(&watch.id)))
+    }
+
+    /// Whether there was one.
+    pub fn end_watch(&self, destination: &TableName) -> Result<bool> {
+        let Some(watch) = self.watch(destination)? else { return Ok(false) };
+        self.write(|journal| {
+            Ok(journal.execute("DELETE FROM watches WHERE destination = ?1", [destination.to_string()])?)
+        })?;
+        self.remove_lock(&watch.id);
+        Ok(true)
+    }
+}

@@ -1,0 +1,55 @@
+//! hiberg moves AWS Glue Hive tables to Apache Iceberg.
+//!
+//! Its public interface is the command line, its JSON, the reports and the configuration. This library exports only
+//! the entry point. `docs/architecture.md` has the map of the modules.
+
+mod cli;
+mod config;
+mod error;
+mod executor;
+mod footer;
+mod hive;
+mod journal;
+mod model;
+mod plan;
+mod record;
+mod rewrite;
+mod schema;
+mod service;
+mod store;
+mod table;
+mod verify;
+
+use std::process::ExitCode;
+
+/// Room for the recursion over a schema that nests as deep as is allowed. Only what is used is ever resident.
+const STACK_BYTES: usize = 32 << 20;
+
+/// Runs the command in the process's arguments.
+pub fn main() -> ExitCode {
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !footer::is_containing_panics() {
+            report_panic(panic);
+        }
+    }));
+    let run = || {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .thread_stack_size(STACK_BYTES)
+            .max_blocking_threads(32)
+            .build()?;
+        let code = runtime.block_on(cli::run());
+        // What is still running was abandoned on purpose, and must not hold up the exit.
+        runtime.shutdown_background();
+        Ok(code)
+    };
+    let outcome = std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(run)
+        .and_then(|thread| thread.join().unwrap_or(Ok(ExitCode::FAILURE)));
+    outcome.unwrap_or_else(|cause| {
+        eprintln!("error: hiberg could not start its threads: {cause}");
+        ExitCode::FAILURE
+    })
+}

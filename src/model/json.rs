@@ -1,0 +1,44 @@
+//! JSON beyond serde_json's defaults: as deeply nested as a schema can be, and safe to print.
+
+use serde::de::{DeserializeOwned, Error as _};
+
+/// A schema takes three JSON levels for each of its own 100.
+const MAX_DEPTH: usize = 400;
+
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
+    if depth(bytes) > MAX_DEPTH {
+        return Err(serde_json::Error::custom(format!("JSON is nested deeper than {MAX_DEPTH} levels")));
+    }
+    let mut parser = serde_json::Deserializer::from_slice(bytes);
+    parser.disable_recursion_limit();
+    let value = T::deserialize(&mut parser)?;
+    parser.end()?;
+    Ok(value)
+}
+
+/// The same JSON, with the characters that a terminal obeys, and that JSON lets through, written as escapes.
+pub fn for_terminal(json: &str) -> std::borrow::Cow<'_, str> {
+    let obeyed = |c: char| c >= '\x7f' && super::text::is_obeyed(c);
+    if !json.contains(obeyed) {
+        return json.into();
+    }
+    json.chars().map(|c| if obeyed(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
+}
+
+fn depth(bytes: &[u8]) -> usize {
+    let (mut depth, mut deepest, mut in_string, mut escaped) = (0usize, 0, false, false);
+    for byte in bytes {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' if in_string => escaped = true,
+            b'"' => in_string = !in_string,
+            b'[' | b'{' if !in_string => {
+                depth += 1;
+                deepest = deepest.max(depth);
+            }
+            b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    deepest
+}

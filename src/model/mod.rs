@@ -1,0 +1,27 @@
+//! The plain types that every other module shares.
+
+mod finding;
+pub mod json;
+mod name;
+pub mod partition_name;
+mod run;
+mod settings;
+pub mod text;
+mod unit;
+
+pub use finding::*;
+pub use name::*;
+pub use run::*;
+pub use settings::*;
+pub use unit::*;
+
+/// Takes a lock even if a holder panicked: no lock here guards a change that can be left half made.
+pub fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Lower-case hexadecimal digits from the system's source of randomness; at most 16.
+pub fn random_id(digits: usize) -> String {
+    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+    format!("{:016x}", high ^ low)[..digits.min(16)].to_owned()
+}

@@ -1,0 +1,261 @@
+//! One run of a migration, as the journal keeps it and `--json` prints it.
+
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::{Limits, Settings, SourceName, TableName, random_id};
+use crate::error::{Error, Kind, Side};
+
+/// Displays an enum by the name that it has in JSON, so that each thing has one name.
+macro_rules! display_as_json_name {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(serde_json::json!(self).as_str().unwrap_or_default())
+            }
+        }
+    )*};
+}
+
+display_as_json_name!(RunType, State, FailureCode, Kind, super::Class, super::Category, super::ObjectStatus);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RunType {
+    Plan,
+    Start,
+    Sync,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    New,
+    Planning,
+    PendingReview,
+    Queued,
+    Migrating,
+    Succeeded,
+    Failed,
+    Cancelling,
+    Cancelled,
+}
+
+impl State {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)
+    }
+
+    /// Whether a run in this state has a process behind it.
+    pub fn has_executor(self) -> bool {
+        !self.has_ended() && self != Self::PendingReview
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum FailureCode {
+    SourcePermissions,
+    DestinationPermissions,
+    ResourceNotFound,
+    SourceNotSupported,
+    TableCompatibilityReport,
+    ObjectCompatibilityReport,
+    ObjectMigrationReport,
+    DestinationChanged,
+    Interrupted,
+    InternalError,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub code: FailureCode,
+    pub detail: String,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let code = match (error.kind, error.side) {
+            (Kind::Denied, Some(Side::Source)) => FailureCode::SourcePermissions,
+            (Kind::Denied, _) => FailureCode::DestinationPermissions,
+            (Kind::NotFound, _) => FailureCode::ResourceNotFound,
+            (Kind::Unsupported, Some(Side::Source)) => FailureCode::SourceNotSupported,
+            (Kind::Conflict, _) | (Kind::Corrupt | Kind::NotParquet, Some(Side::Destination)) => {
+                FailureCode::DestinationChanged
+            }
+            (Kind::Usage | Kind::Refused, _) => FailureCode::TableCompatibilityReport,
+            (Kind::Io, _) => FailureCode::Interrupted,
+            _ => FailureCode::InternalError,
+        };
+        Self { code, detail: error.to_string() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PlanningStats {
+    /// Objects looked at: all of them in a Start, the new and overwritten ones in a sync.
+    pub objects_scanned: u64,
+    pub objects_planned: u64,
+    pub objects_blocked: u64,
+    /// Migrated objects whose rows leave the table, because they were deleted or overwritten.
+    pub objects_removed: u64,
+    pub partition_count: u64,
+    pub rows_planned: u64,
+    pub rows_removed: u64,
+    pub bytes_planned: u64,
+    pub estimated_files: u64,
+    pub estimated_requests: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MigrationStats {
+    /// Objects whose rows are committed.
+    pub objects_migrated: u64,
+    pub objects_failed_migration: u64,
+    pub objects_pending_migration: u64,
+    pub objects_skipped: u64,
+    pub rows_migrated: u64,
+    /// Planned rows that have been rewritten, whether committed yet or not.
+    pub rows_rewritten: u64,
+    pub values_set_null: u64,
+    pub bytes_read: u64,
+    pub bytes_written: u64,
+    pub snapshots_committed: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub at: DateTime<Utc>,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    pub migration_id: String,
+    #[serde(rename = "type")]
+    pub run_type: RunType,
+    pub state: State,
+    pub source: SourceName,
+    /// `None` for a run of type `plan`.
+    pub destination: Option<TableName>,
+    pub has_valid_plan: bool,
+    pub executor_pid: Option<u32>,
+    pub peak_memory_bytes: u64,
+    pub failure_reason: Option<Failure>,
+    pub planning_stats: PlanningStats,
+    pub migration_stats: MigrationStats,
+    pub schema_changes: Vec<String>,
+    pub settings: Settings,
+    pub limits: Limits,
+    /// Whether the operator asked to review the plan.
+    pub review: bool,
+    /// Why the plan waits for a review that nobody asked for.
+    pub review_reason: Option<String>,
+    /// Counts changes to the plan, so that an approval is for the plan that was shown.
+    pub revision: u32,
+    pub approved: bool,
+    /// Whether this Start got as far as creating its table.
+    pub made_table: bool,
+    pub discard_foreign: bool,
+    pub paused: bool,
+    /// What the run waits for, and what ends the wait.
+    pub waiting: Option<String>,
+    /// What the operator should know about a run that did not fail for it.
+    pub warnings: Vec<String>,
+    /// The latest few.
+    pub events: Vec<Event>,
+    pub user: String,
+    pub created_at: DateTime<Utc>,
+    pub copy_started_at: Option<DateTime<Utc>>,
+    pub ended_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// Of the source, on average since the copy began.
+    pub bytes_per_second: u64,
+    pub seconds_left: Option<u64>,
+}
+
+impl Run {
+    pub fn new(run_type: RunType, source: SourceName, destination: Option<TableName>, settings: Settings) -> Self {
+        Self {
+            migration_id: random_id(12),
+            run_type,
+            state: State::New,
+            source,
+            destination,
+            has_valid_plan: false,
+            executor_pid: None,
+            peak_memory_bytes: 0,
+            failure_reason: None,
+            planning_stats: Default::default(),
+            migration_stats: Default::default(),
+            schema_changes: Vec::new(),
+            settings,
+            limits: Limits::default(),
+            review: false,
+            review_reason: None,
+            revision: 0,
+            approved: false,
+            made_table: false,
+            discard_foreign: false,
+            paused: false,
+            waiting: None,
+            warnings: Vec::new(),
+            events: Vec::new(),
+            user: operator(),
+            created_at: Utc::now(),
+            copy_started_at: None,
+            ended_at: None,
+        }
+    }
+
+    /// What the journal files the run under: its destination, or the source of a mere plan.
+    pub fn subject(&self) -> String {
+        self.destination.as_ref().map_or_else(|| self.source.to_string(), TableName::to_string)
+    }
+
+    pub fn note(&mut self, message: impl Into<String>) {
+        const KEPT: usize = 20;
+        self.events.push(Event { at: Utc::now(), message: message.into() });
+        self.events.drain(..self.events.len().saturating_sub(KEPT));
+    }
+
+    pub fn end(&mut self, state: State, failure: Option<Failure>) {
+        self.note(state.to_string());
+        (self.state, self.failure_reason, self.ended_at) = (state, failure, Some(Utc::now()));
+        (self.executor_pid, self.waiting, self.paused) = (None, None, false);
+    }
+
+    /// `None` until the copy has begun.
+    pub fn pace(&self) -> Option<Pace> {
+        let elapsed = (self.ended_at.unwrap_or_else(Utc::now) - self.copy_started_at?).as_seconds_f64().max(0.1);
+        let done = self.progress();
+        Some(Pace {
+            bytes_per_second: (self.planning_stats.bytes_planned as f64 * done / elapsed) as u64,
+            seconds_left: (done > 0.0).then(|| (elapsed * (1.0 - done) / done).ceil() as u64),
+        })
+    }
+
+    /// How much of the planned rewriting is done, from 0 to 1.
+    pub fn progress(&self) -> f64 {
+        match (self.state, self.planning_stats.rows_planned) {
+            (State::Succeeded, _) => 1.0,
+            (_, 0) => 0.0,
+            (_, planned) => (self.migration_stats.rows_rewritten as f64 / planned as f64).min(1.0),
+        }
+    }
+}
+
+/// The login name of whoever runs this process, looking through `sudo`.
+pub fn operator() -> String {
+    let named = ["SUDO_USER", "USER", "LOGNAME"].iter().find_map(|name| std::env::var(name).ok());
+    // SAFETY: getuid has no preconditions and cannot fail.
+    named.unwrap_or_else(|| format!("uid {}", unsafe { libc::getuid() }))
+}

@@ -1,0 +1,121 @@
+//! Text on its way to or from a person: figures, sizes, typed files, and other people's strings.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use crate::error::{Error, Result};
+
+/// The largest configuration or schema file that is read.
+const MAX_TYPED_FILE_BYTES: u64 = 16 << 20;
+
+/// Whether a terminal would obey `c` instead of showing it: a control character or a direction override.
+pub fn is_obeyed(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_obeyed) {
+        return Cow::Borrowed(text);
+    }
+    let shown = |c: char| match c {
+        '\t' | '\n' | '\r' => ' ',
+        c if is_obeyed(c) => '?',
+        c => c,
+    };
+    text.chars().map(shown).collect()
+}
+
+/// Quotes a word so that a shell reads it back unchanged.
+pub fn shell_word(word: &str) -> Cow<'_, str> {
+    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@,+".contains(c)) {
+        return Cow::Borrowed(word);
+    }
+    Cow::Owned(format!("'{}'", word.replace('\'', r"'\''")))
+}
+
+/// `1234567` as `1,234,567`.
+pub fn count(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}
+
+/// `1 object`, `2 objects`.
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn size(bytes: u64) -> String {
+    let (mut amount, mut unit) = (bytes as f64, "B");
+    for larger in ["KiB", "MiB", "GiB", "TiB", "PiB"] {
+        if amount >= 1024.0 {
+            (amount, unit) = (amount / 1024.0, larger);
+        }
+    }
+    if unit == "B" { format!("{bytes} B") } else { format!("{amount:.1} {unit}") }
+}
+
+/// Reads `512MiB`, `1.5 GB` or `4096`. As in Iceberg's and Spark's settings, every unit is a power of 1024.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let lower = text.trim().to_lowercase();
+    let (digits, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|prefix| unit.strip_prefix(prefix).is_some_and(|rest| matches!(rest, "" | "b" | "ib")));
+    match (digits.trim().parse::<f64>(), power) {
+        (Ok(amount), Some(power)) if amount > 0.0 => Ok((amount * 1024f64.powi(power as i32)).ceil() as u64),
+        _ => Err(format!("`{text}` is not a size such as 512MiB")),
+    }
+}
+
+/// Reads `10m`, `120h` or `5d`, as whole seconds.
+pub fn parse_seconds(text: &str) -> Result<u64, String> {
+    humantime::parse_duration(text.trim())
+        .map(|duration| duration.as_secs())
+        .map_err(|_| format!("`{text}` is not a duration such as 10m, 120h or 5d"))
+}
+
+pub fn duration(seconds: u64) -> String {
+    humantime::format_duration(std::time::Duration::from_secs(seconds)).to_string()
+}
+
+pub fn moment(at: chrono::DateTime<chrono::Utc>) -> String {
+    at.format("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+/// The first few of `items`, and how many more there are.
+pub fn some_of<T: AsRef<str>>(items: &[T]) -> String {
+    const SHOWN: usize = 5;
+    let first = items.iter().take(SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    match items.len().saturating_sub(SHOWN) {
+        0 => first,
+        more => format!("{first} and {} more", count(more as u64)),
+    }
+}
+
+pub fn read_typed_file(path: &Path) -> Result<String> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_TYPED_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| Error::io(path.display(), cause))?;
+    decode_typed(&bytes).map_err(|error| error.about(path.display()))
+}
+
+/// Decodes a file as editors save it: UTF-8 or UTF-16, with or without a byte order mark, with any line ending.
+pub fn decode_typed(bytes: &[u8]) -> Result<String> {
+    if bytes.len() as u64 > MAX_TYPED_FILE_BYTES {
+        return Err(Error::refused(format!("the file is larger than {}", size(MAX_TYPED_FILE_BYTES)))
+            .hint("Check that it is the right file."));
+    }
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>()).ok()
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => String::from_utf8(bytes.to_vec()).ok(),
+    };
+    let text = text
+        .filter(|text| !text.contains('\0'))
+        .ok_or_else(|| Error::refused("the file is not UTF-8 text").hint("Save it as UTF-8."))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}

@@ -1,0 +1,116 @@
+//! The unit: the grain of work, retry, commit and sync. A worker needs nothing but these types.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::error::Error;
+
+/// One version of an object, as a listing gives it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Object {
+    pub uri: String,
+    /// Empty for a table's own files, which are never overwritten.
+    pub etag: String,
+    pub size: u64,
+}
+
+impl Object {
+    /// A digest of a set of objects, whatever their order. The digests of disjoint sets add up.
+    pub fn digest<'a>(objects: impl IntoIterator<Item = &'a Object>) -> u64 {
+        let one =
+            |object: &Object| xxh3_64_with_seed(object.uri.as_bytes(), xxh3_64(object.etag.as_bytes()) ^ object.size);
+        objects.into_iter().map(one).fold(0, u64::wrapping_add)
+    }
+}
+
+/// Rows of a source object that a unit holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Input {
+    pub object: Object,
+    /// Where its rows begin, counted through the unit's files in order.
+    pub first_row: u64,
+    pub rows: u64,
+    /// The columns that a policy dropped, or set to null in whole or in part.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost_columns: Vec<LostColumn>,
+    pub values_set_null: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LostColumn {
+    pub path: String,
+    /// The column's type at the time, or `None` if the table lacked it.
+    pub destination_type: Option<String>,
+}
+
+/// What the last data file of a unit says about the whole unit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct UnitRecord {
+    pub unit: String,
+    pub files: u32,
+    /// The source partition of every input.
+    pub partition: String,
+    pub inputs: Vec<Input>,
+}
+
+/// Row ranges of one of the table's own files, in ascending order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeptRows {
+    pub file: Object,
+    pub ranges: Vec<Range<u64>>,
+}
+
+/// Data files to make: the rows kept from earlier units, then those of new source objects.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Unit {
+    pub partition: String,
+    pub kept_rows: Vec<KeptRows>,
+    /// The inputs that `kept_rows` came from, in the same order.
+    pub kept_inputs: Vec<Input>,
+    /// Each with its number of rows.
+    pub objects: Vec<(Object, u64)>,
+}
+
+impl Unit {
+    pub fn bytes_to_read(&self) -> u64 {
+        let kept = self.kept_rows.iter().map(|kept| kept.file.size);
+        kept.chain(self.objects.iter().map(|(object, _)| object.size)).sum()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UnitResult {
+    pub files: Vec<DataFile>,
+    pub record: UnitRecord,
+    /// How many of the record's inputs, from the first, were kept from earlier units.
+    pub kept: usize,
+    /// Objects of which the files hold no row, each with the cause.
+    pub failures: Vec<(Object, Error)>,
+}
+
+/// A data file as a manifest describes it. Values are in Iceberg's single-value binary form,
+/// and metrics are keyed by field id.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DataFile {
+    pub path: String,
+    pub format: String,
+    pub partition: Vec<Option<Vec<u8>>>,
+    pub rows: u64,
+    pub bytes: u64,
+    pub column_sizes: Vec<(i32, i64)>,
+    pub value_counts: Vec<(i32, i64)>,
+    pub null_counts: Vec<(i32, i64)>,
+    pub nan_counts: Vec<(i32, i64)>,
+    pub lower_bounds: Vec<(i32, Vec<u8>)>,
+    pub upper_bounds: Vec<(i32, Vec<u8>)>,
+    pub split_offsets: Vec<i64>,
+    pub sort_order_id: Option<i64>,
+    pub first_row_id: Option<i64>,
+}

@@ -1,0 +1,173 @@
+//! The table that a plan would write: its schema and its location.
+
+use std::collections::HashSet;
+
+use iceberg::spec::{FormatVersion, Schema};
+
+use super::survey::Survey;
+use crate::model::{Class, Effect, Finding, RunType, Settings};
+use crate::schema::{self, Evolution, Field, FileSchema, Pinned, SchemaChange, child_path, folded};
+use crate::store::location;
+
+pub struct Proposal {
+    /// `None` if there can be none, and `findings` says why.
+    pub schema: Option<Schema>,
+    /// The source's columns: as declared, or else as its files have them.
+    pub columns: Vec<Field>,
+    pub changes: Vec<SchemaChange>,
+    pub pinned: Pinned,
+    pub findings: Vec<Finding>,
+}
+
+pub fn propose_schema(survey: &Survey, settings: &Settings) -> Proposal {
+    let mut objects = vec![0; survey.schemas.len()];
+    survey
+        .layouts
+        .iter()
+        .filter(|layout| layout.tally.rows > 0)
+        .for_each(|layout| objects[layout.schema] += layout.tally.objects);
+    let mut used = (0..objects.len()).collect::<Vec<_>>();
+    // A file with no rows has a say only where there is no other.
+    used.retain(|&schema| objects[schema] > 0 || survey.base.is_none() && objects.iter().all(|&count| count == 0));
+    used.sort_by_key(|&schema| std::cmp::Reverse(objects[schema]));
+    let files = used.iter().map(|&schema| &survey.schemas[schema].schema).collect::<Vec<&FileSchema>>();
+    let columns =
+        if survey.declared.columns.is_empty() { schema::merge_files(&files) } else { survey.declared.columns.clone() };
+    let inferred = schema::infer(&columns, &survey.declared, &files, settings.format_version >= 3);
+
+    let (mut changes, mut findings) = (Vec::new(), Vec::new());
+    let schema = match (&survey.base, &settings.schema) {
+        (Some(base), _) => {
+            let never_null = never_null(survey, &used, &base.schema);
+            let rules = Evolution {
+                mode: settings.schema_evolution,
+                pinned: &base.pinned,
+                never_null: &never_null,
+                last_column_id: base.last_column_id,
+            };
+            let evolved = schema::evolve(&base.schema, &inferred.fields, rules).map_err(|error| error.message);
+            evolved.map(|(schema, made)| {
+                changes = made;
+                schema
+            })
+        }
+        (None, Some(text)) => schema::parse_given(text, &survey.declared).map_err(|error| error.message),
+        (None, None) if columns.is_empty() => {
+            Err("the source declares no columns, and has no readable object to take them from".into())
+        }
+        (None, None) => {
+            findings.extend(inferred.unsupported.iter().map(|(path, name)| {
+                let finding =
+                    Finding::of_class(Effect::Blocks, Class::Unsupported, format!("Iceberg has no type for {name}"));
+                finding
+                    .column(path)
+                    .remedy("Give a --schema without this column, and choose --unmatched-source-fields drop.")
+            }));
+            let built = Schema::builder()
+                .with_fields(inferred.fields.clone())
+                .build()
+                .map_err(|cause| cause.message().to_owned());
+            schema::check_fields(&inferred.fields)
+                .and(built)
+                .map_err(|cause| format!("the source's schema cannot be used: {cause}"))
+        }
+    };
+    let version = if settings.format_version >= 3 { FormatVersion::V3 } else { FormatVersion::V2 };
+    let schema = schema.and_then(|schema| match schema.check_format_compatibility(version) {
+        Ok(()) => Ok(schema),
+        Err(_) => Err("the schema has nanosecond timestamps or default values, which need --format-version 3".into()),
+    });
+    let schema = schema
+        .inspect_err(|cause| {
+            findings.push(Finding::new(Effect::Blocks, "schema", cause).remedy("Give a valid --schema."))
+        })
+        .ok();
+    let pinned = match (&survey.base, &schema) {
+        (Some(base), _) => base.pinned.clone(),
+        (None, Some(schema)) => schema::pinned(&inferred.fields, schema),
+        (None, None) => Pinned::new(),
+    };
+    Proposal { schema, columns, changes, pinned, findings }
+}
+
+/// The folded paths of the table's fields that no new object can put a null in.
+fn never_null(survey: &Survey, used: &[usize], table: &Schema) -> HashSet<String> {
+    fn walk(
+        parent: &str,
+        fields: Vec<&Field>,
+        leaf: &mut u32,
+        has_nulls: &dyn Fn(u32) -> bool,
+        found: &mut HashSet<String>,
+    ) {
+        for field in fields {
+            let (path, first) = (child_path(parent, &folded(&field.name)), *leaf);
+            *leaf += u32::from(field.leaf().is_some());
+            walk(&path, field.children(), leaf, has_nulls, found);
+            if field.required || !(first..*leaf).all(has_nulls) {
+                found.insert(path);
+            }
+        }
+    }
+    let names = table.field_id_to_fields().keys().filter_map(|id| table.name_by_field_id(*id));
+    let mut paths = names.map(folded).collect::<HashSet<_>>();
+    let keys = survey.declared.key_names().iter().map(|key| folded(key)).collect::<Vec<_>>();
+    for schema in used.iter().map(|&schema| &survey.schemas[schema]) {
+        let mut found = keys.iter().cloned().collect();
+        walk(
+            "",
+            schema.schema.fields.iter().collect(),
+            &mut 0,
+            &|leaf| schema.leaves_with_nulls.contains(&leaf),
+            &mut found,
+        );
+        paths.retain(|path| found.contains(path));
+    }
+    for values in survey.partitions.iter().map(|partition| crate::model::partition_name::values(&partition.name)) {
+        let null_keys = keys.iter().zip(values).filter(|(_, value)| value == crate::model::partition_name::NULL_VALUE);
+        for (key, _) in null_keys {
+            paths.remove(key);
+        }
+    }
+    paths
+}
+
+/// The table's location, and what is wrong with it or with the place for the reports.
+pub fn propose_location(survey: &Survey, settings: &Settings) -> (Option<String>, Vec<Finding>) {
+    let of_base = survey.base.as_ref().map(|base| base.location.clone());
+    let table = of_base.or(settings.location.clone()).or(survey.default_location.clone());
+    let blocker = |message: String, remedy: &str| Finding::new(Effect::Blocks, "location", message).remedy(remedy);
+    let mut findings = Vec::new();
+    match &table {
+        None if survey.run_type != RunType::Plan => {
+            findings.push(blocker(
+                "the destination's database has no location".into(),
+                "Give --location, or set the database's LocationUri.",
+            ));
+        }
+        Some(table) if table.contains(['#', '?']) => {
+            findings.push(blocker(
+                format!("{table} holds `#` or `?`, at which Iceberg's readers cut a path"),
+                "Give another --location.",
+            ));
+        }
+        _ => {}
+    }
+    let overlap = |folder: &String, root: &String| location::contains(root, folder) || location::contains(folder, root);
+    if let Some((table, root)) =
+        table.as_ref().and_then(|table| Some((table, survey.roots.iter().find(|root| overlap(table, root))?)))
+    {
+        findings.push(blocker(
+            format!("the destination {table} overlaps the source at {root}"),
+            "Give a --location outside the source.",
+        ));
+    }
+    if let Some(reports) =
+        settings.reports.as_ref().filter(|reports| survey.roots.iter().any(|root| location::contains(root, reports)))
+    {
+        findings.push(blocker(
+            format!("the reports would go to {reports}, inside the source"),
+            "Give --reports a place outside the source.",
+        ));
+    }
+    (table, findings)
+}

@@ -1,0 +1,235 @@
+//! Lists the source, and reads the footer of every object that the table does not hold yet.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::survey::{Layout, PartitionPlan, PartitionTally, SchemaUse, Survey, Tally};
+use crate::error::{Error, Result};
+use crate::footer::{Footer, Footers};
+use crate::hive::Source;
+use crate::journal::{Inspection, Journal, STRAYS, Scanned};
+use crate::model::{Input, Object, Run};
+use crate::record::{Compared, Record, compare_all};
+use crate::schema::{Quirks, Target};
+
+const FOOTERS_AT_ONCE: usize = 192;
+const JOURNAL_BATCH: usize = 5_000;
+
+pub struct Inspector<'a> {
+    pub run: &'a Run,
+    pub source: Arc<Source>,
+    pub record: Option<Arc<Record>>,
+    pub footers: Arc<Footers>,
+    pub journal: &'a Journal,
+    /// Counts the objects looked at so far.
+    pub scanned: &'a AtomicU64,
+}
+
+/// Each partition's objects come first, and then its end.
+enum Event<T> {
+    /// With the input that it would replace, if it is only copied again to recover values.
+    Object(Arc<str>, Object, Option<Box<Input>>, T),
+    End(Box<Compared>),
+}
+
+impl Inspector<'_> {
+    /// With a `target`, unchanged objects are planned too if they lost values that its schema has room for.
+    pub async fn survey(&self, target: Option<Arc<Target>>) -> Result<Survey> {
+        self.journal.clear_plans(&self.run.migration_id, &self.run.subject())?;
+        self.scanned.store(0, Relaxed);
+        let discovery = self.source.discover().await?;
+        let survey = Survey {
+            run_type: self.run.run_type,
+            declared: self.source.declared.clone(),
+            findings: [&self.source.findings[..], &discovery.findings].concat(),
+            governed: self.source.governed,
+            roots: discovery.roots,
+            default_location: None,
+            base: None,
+            schemas: Vec::new(),
+            layouts: Vec::new(),
+            problems: Vec::new(),
+            partitions: Vec::new(),
+            removed_objects: 0,
+            removed_rows: 0,
+        };
+        let mut sums = Sums::new(survey);
+        let compared = compare_all(
+            self.source.clone(),
+            discovery.partitions,
+            self.record.clone(),
+            self.run.settings.source_deletes,
+            target,
+        );
+        let (source, footers) = (self.source.clone(), self.footers.clone());
+        let inspected = compared.map_ok(|partition| stream::iter(events(partition)).map(Ok::<_, Error>)).try_flatten();
+        let mut inspected = inspected
+            .map_ok(move |event| inspect(source.clone(), footers.clone(), event))
+            .try_buffered(FOOTERS_AT_ONCE)
+            .boxed();
+        while let Some(event) = inspected.try_next().await? {
+            match event {
+                // The table keeps what it has of an object that can no longer be read.
+                Event::Object(_, _, Some(_), Err(_)) => {}
+                Event::Object(partition, object, replaced, footer) => {
+                    sums.leaving.extend(replaced.map(|input| *input));
+                    sums.add_object(&partition, object, footer);
+                    self.scanned.fetch_add(1, Relaxed);
+                }
+                Event::End(partition) => sums.end_partition(*partition),
+            }
+            self.save(&mut sums, JOURNAL_BATCH)?;
+        }
+        for stray in discovery.strays {
+            sums.add_problem(STRAYS, stray.object, Inspection::Stray(stray.obstacle.map(str::to_owned)));
+            self.save(&mut sums, JOURNAL_BATCH)?;
+        }
+        self.save(&mut sums, 1)?;
+        Ok(sums.survey)
+    }
+
+    fn save(&self, sums: &mut Sums, at_least: usize) -> Result<()> {
+        if sums.objects.len() + sums.plans.len() >= at_least {
+            self.journal.add_to_plan(
+                &self.run.migration_id,
+                &std::mem::take(&mut sums.plans),
+                &std::mem::take(&mut sums.objects),
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn events(mut partition: Compared) -> impl Iterator<Item = Event<()>> {
+    let name = Arc::<str>::from(partition.name.as_str());
+    let fresh = std::mem::take(&mut partition.difference.fresh).into_iter().map(|object| (object, None));
+    let again = std::mem::take(&mut partition.difference.recoverable)
+        .into_iter()
+        .map(|input| (input.object.clone(), Some(input.into())));
+    fresh
+        .chain(again)
+        .map(move |(object, replaced)| Event::Object(name.clone(), object, replaced, ()))
+        .chain([Event::End(partition.into())])
+}
+
+/// What is kept of a footer.
+struct Seen {
+    schema_id: u128,
+    schema: Arc<crate::schema::FileSchema>,
+    quirks: Quirks,
+    leaves_with_nulls: Vec<u32>,
+    rows: u64,
+}
+
+async fn inspect(source: Arc<Source>, footers: Arc<Footers>, event: Event<()>) -> Result<Event<Result<Seen>>> {
+    let (partition, object, replaced) = match event {
+        Event::Object(partition, object, replaced, ()) => (partition, object, replaced),
+        Event::End(partition) => return Ok(Event::End(partition)),
+    };
+    let task = tokio::spawn(async move {
+        let seen = |footer: Footer| Seen {
+            leaves_with_nulls: footer.leaves_with_nulls().collect(),
+            schema_id: footer.schema_id,
+            schema: footer.schema,
+            quirks: footer.quirks,
+            rows: footer.rows,
+        };
+        match footers.inspect(&source.store, &object).await.map(seen) {
+            Err(error) if !error.concerns_one_object() => Err(error.on_source()),
+            outcome => Ok(Event::Object(partition, object, replaced, outcome)),
+        }
+    });
+    AbortOnDropHandle::new(task).await?
+}
+
+/// The survey so far, and what has yet to reach the journal.
+struct Sums {
+    survey: Survey,
+    schemas: HashMap<u128, usize>,
+    layouts: HashMap<(usize, Quirks), usize>,
+    partition: PartitionTally,
+    partition_differs: bool,
+    leaving: Vec<Input>,
+    objects: Vec<Scanned>,
+    plans: Vec<(String, PartitionPlan)>,
+}
+
+impl Sums {
+    fn new(survey: Survey) -> Self {
+        let (schemas, layouts, partition) = Default::default();
+        Self {
+            survey,
+            schemas,
+            layouts,
+            partition,
+            partition_differs: false,
+            leaving: Vec::new(),
+            objects: Vec::new(),
+            plans: Vec::new(),
+        }
+    }
+
+    fn add_object(&mut self, partition: &str, object: Object, footer: Result<Seen>) {
+        self.partition_differs = true;
+        let seen = match footer {
+            Ok(seen) => seen,
+            Err(error) => return self.add_problem(partition, object, Inspection::Unreadable(error)),
+        };
+        let Survey { schemas, layouts, .. } = &mut self.survey;
+        let schema = *self.schemas.entry(seen.schema_id).or_insert_with(|| {
+            schemas.push(SchemaUse { schema: (*seen.schema).clone(), leaves_with_nulls: Default::default() });
+            schemas.len() - 1
+        });
+        schemas[schema].leaves_with_nulls.extend(seen.leaves_with_nulls);
+        // Objects with no rows get layouts of their own, in which nothing is judged.
+        let key = (if seen.rows == 0 { usize::MAX - schema } else { schema }, seen.quirks);
+        let layout = *self.layouts.entry(key).or_insert_with_key(|(_, quirks)| {
+            layouts.push(Layout { schema, quirks: quirks.clone(), tally: Tally::default() });
+            layouts.len() - 1
+        });
+        layouts[layout].tally.count(partition, &object, seen.rows);
+        if seen.rows > 0 {
+            self.partition.objects += 1;
+            self.partition.bytes += object.size;
+        }
+        let inspection = Inspection::Readable { layout, rows: seen.rows };
+        self.objects.push(Scanned { partition: partition.into(), object, inspection, outcome: None });
+    }
+
+    fn add_problem(&mut self, partition: &str, object: Object, inspection: Inspection) {
+        let alike = |(other, _): &(Inspection, Tally)| match (other, &inspection) {
+            (Inspection::Unreadable(a), Inspection::Unreadable(b)) => a.kind == b.kind,
+            (a, b) => a == b,
+        };
+        let problems = &mut self.survey.problems;
+        let position = problems.iter().position(alike).unwrap_or_else(|| {
+            problems.push((inspection.clone(), Tally::default()));
+            problems.len() - 1
+        });
+        problems[position].1.count(partition, &object, 0);
+        self.objects.push(Scanned { partition: partition.into(), object, inspection, outcome: None });
+    }
+
+    fn end_partition(&mut self, partition: Compared) {
+        let Compared { name, digest, difference, .. } = partition;
+        let leaving = [std::mem::take(&mut self.leaving), difference.overwritten, difference.deleted]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>();
+        self.survey.removed_objects += leaving.len() as u64;
+        self.survey.removed_rows += leaving.iter().map(|input| input.rows).sum::<u64>();
+        if std::mem::take(&mut self.partition_differs) || !leaving.is_empty() {
+            self.survey.partitions.push(PartitionTally { name: name.clone(), ..std::mem::take(&mut self.partition) });
+        }
+        if !leaving.is_empty() {
+            self.plans.push((
+                name,
+                PartitionPlan { digest, leaving: leaving.into_iter().map(|input| input.object.uri).collect() },
+            ));
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! Judges a survey under some settings. Pure, so that a review can change a policy and see the cost at once.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::destination::{propose_location, propose_schema};
+use super::objects::{layout_findings, problem_finding};
+use super::survey::{Survey, Tally};
+use crate::error::Kind;
+use crate::journal::Inspection;
+use crate::model::text::{count, counted};
+use crate::model::{Effect, Failure, FailureCode, Finding, PlanningStats, RunType, Settings};
+use crate::schema::{Field, Pinned, Quirks, SchemaChange, Target};
+
+/// The copy fetches ranges, and uploads parts, of about this size.
+const BYTES_PER_REQUEST: u64 = 8 << 20;
+
+/// One finding, and the objects that have it.
+#[derive(Clone, Debug)]
+pub struct Cause {
+    pub finding: Finding,
+    pub tally: Tally,
+}
+
+impl Cause {
+    /// One of the objects, with the cause and the next step.
+    fn example(&self) -> String {
+        let sentence = self.finding.sentence();
+        if sentence.contains(&self.tally.example) { sentence } else { format!("{}: {sentence}", self.tally.example) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Judgement {
+    pub settings: Settings,
+    /// `None` if there is no schema to fit the objects to.
+    pub target: Option<Arc<Target>>,
+    pub location: Option<String>,
+    /// The source's columns: as declared, or else as its files have them.
+    pub columns: Vec<Field>,
+    pub schema_changes: Vec<SchemaChange>,
+    pub pinned: Pinned,
+    /// About the table and its declared columns, worst first.
+    pub findings: Vec<Finding>,
+    /// About objects, worst first.
+    pub causes: Vec<Cause>,
+    /// By name, the partitions whose values cannot be stored.
+    pub bad_partitions: HashMap<String, Finding>,
+    pub stats: PlanningStats,
+    pub objects_skipped: u64,
+    /// Why the plan cannot be approved.
+    pub failure: Option<Failure>,
+    /// Why the plan needs a review, even if nobody asked for one.
+    pub review_reason: Option<String>,
+}
+
+pub fn judge(survey: &Survey, settings: &Settings) -> Judgement {
+    let proposal = propose_schema(survey, settings);
+    let (location, location_findings) = propose_location(survey, settings);
+    let target = proposal.schema.map(|schema| Target {
+        schema: schema.into(),
+        declared: survey.declared.clone(),
+        settings: settings.clone(),
+    });
+    let mut judgement = Judgement {
+        settings: settings.clone(),
+        target: target.map(Arc::new),
+        location,
+        columns: proposal.columns,
+        schema_changes: proposal.changes,
+        pinned: proposal.pinned,
+        findings: [proposal.findings, location_findings, survey.findings.clone()].concat(),
+        causes: Vec::new(),
+        bad_partitions: HashMap::new(),
+        stats: PlanningStats::default(),
+        objects_skipped: 0,
+        failure: None,
+        review_reason: None,
+    };
+    judgement.judge_objects(survey);
+    judgement.judge_partitions(survey);
+    judgement.judge_declared_columns(survey);
+    judgement.judge_risks(survey);
+    judgement.findings.sort_by_key(|finding| std::cmp::Reverse(finding.effect));
+    judgement.causes.sort_by_key(|cause| std::cmp::Reverse(cause.finding.effect));
+    judgement.failure = judgement.first_failure(survey);
+    judgement
+}
+
+impl Judgement {
+    /// Whether approving leaves data behind, or takes rows out of the table.
+    pub fn is_lossy(&self) -> bool {
+        self.findings.iter().chain(self.causes.iter().map(|cause| &cause.finding)).any(Finding::loses_data)
+    }
+
+    /// Each finding once, worst first, with the objects that have it if it is about objects.
+    pub fn grouped_findings(&self) -> Vec<(&Finding, Option<&Tally>)> {
+        let of_objects = self.causes.iter().map(|cause| &cause.finding).collect::<std::collections::HashSet<_>>();
+        let of_table =
+            self.findings.iter().filter(|finding| !of_objects.contains(finding)).map(|finding| (finding, None));
+        let mut all =
+            of_table.chain(self.causes.iter().map(|cause| (&cause.finding, Some(&cause.tally)))).collect::<Vec<_>>();
+        all.sort_by_key(|(finding, _)| std::cmp::Reverse(finding.effect));
+        all
+    }
+
+    /// What a run that succeeds should still say: the objects that it leaves out.
+    pub fn warnings(&self) -> Vec<String> {
+        let skipped = self.causes.iter().filter(|cause| cause.finding.effect == Effect::Skipped);
+        skipped
+            .map(|cause| format!("{} skipped, such as {}", counted(cause.tally.objects, "object"), cause.example()))
+            .collect()
+    }
+
+    fn judge_objects(&mut self, survey: &Survey) {
+        let layouts = survey
+            .layouts
+            .iter()
+            .map(|layout| (layout_findings(survey, self.target.as_deref(), layout), &layout.tally));
+        let problems = survey
+            .problems
+            .iter()
+            .map(|(problem, tally)| (Vec::from_iter(problem_finding(problem, survey.run_type, &self.settings)), tally));
+        let (mut causes, stats) = (BTreeMap::<Finding, Tally>::new(), &mut self.stats);
+        for (findings, tally) in layouts.chain(problems) {
+            stats.objects_scanned += tally.objects;
+            match findings.iter().map(|finding| finding.effect).max() {
+                Some(Effect::Blocks) => stats.objects_blocked += tally.objects,
+                Some(Effect::Skipped) => self.objects_skipped += tally.objects,
+                _ => {
+                    stats.objects_planned += tally.objects;
+                    stats.bytes_planned += tally.bytes;
+                    stats.rows_planned += tally.rows;
+                }
+            }
+            findings.into_iter().for_each(|finding| causes.entry(finding).or_default().add(tally));
+        }
+        self.causes = causes.into_iter().map(|(finding, tally)| Cause { finding, tally }).collect();
+    }
+
+    fn judge_partitions(&mut self, survey: &Survey) {
+        const NAMED: usize = 20;
+        let stats = &mut self.stats;
+        for partition in survey.partitions.iter().filter(|partition| partition.objects > 0) {
+            stats.estimated_files += partition.bytes.div_ceil(self.settings.target_file_size);
+            if let Some(Err(finding)) = self.target.as_ref().map(|target| target.partition_values(&partition.name)) {
+                let objects = partition.objects.min(stats.objects_planned);
+                (stats.objects_planned, stats.objects_blocked) =
+                    (stats.objects_planned - objects, stats.objects_blocked + objects);
+                if self.bad_partitions.len() < NAMED {
+                    let name = || partition.name.clone();
+                    let tally = Tally {
+                        objects: partition.objects,
+                        first_partition: name(),
+                        last_partition: name(),
+                        example: name(),
+                        ..Default::default()
+                    };
+                    self.causes.push(Cause { finding: (*finding).clone(), tally });
+                }
+                self.bad_partitions.insert(partition.name.clone(), *finding);
+            }
+        }
+        stats.partition_count = if survey.declared.keys.is_empty() { 0 } else { survey.partitions.len() as u64 };
+        (stats.objects_removed, stats.rows_removed) = (survey.removed_objects, survey.removed_rows);
+        stats.estimated_requests =
+            stats.objects_planned + stats.estimated_files + 2 * stats.bytes_planned / BYTES_PER_REQUEST;
+    }
+
+    /// Fits the declared columns as if they were a file's. What no object bears out neither blocks nor loses anything,
+    /// but for a declared column that a Start would leave out.
+    fn judge_declared_columns(&mut self, survey: &Survey) {
+        let Some(target) = self.target.clone() else { return };
+        let unmatched_keys =
+            survey.declared.keys.iter().zip(target.key_columns()).filter(|(_, column)| column.is_none());
+        let without_keys = Target { declared: Default::default(), ..(*target).clone() };
+        let of_keys = without_keys
+            .fit(&unmatched_keys.map(|(key, _)| key.clone()).collect::<Vec<_>>(), &Quirks::default())
+            .findings;
+        self.findings.extend(of_keys.into_iter().filter(|finding| finding.subcategory == "unmatchedSourceField"));
+        if survey.declared.columns.is_empty() {
+            return;
+        }
+        let borne_out = self
+            .causes
+            .iter()
+            .map(|cause| (cause.finding.column.as_deref().map(crate::schema::folded), cause.finding.effect));
+        let borne_out = borne_out.collect::<std::collections::HashSet<_>>();
+        let judged =
+            self.findings.iter().filter_map(|finding| finding.column.clone()).collect::<std::collections::HashSet<_>>();
+        for mut finding in target.fit(&survey.declared.columns, &Quirks::default()).findings {
+            let left_out = finding.subcategory == "unmatchedSourceField" && survey.run_type != RunType::Sync;
+            let affects_objects =
+                borne_out.contains(&(finding.column.as_deref().map(crate::schema::folded), finding.effect));
+            if finding.effect != Effect::None && !left_out && !affects_objects {
+                finding = Finding {
+                    effect: Effect::None,
+                    message: format!("{}; no object in this plan is affected", finding.message),
+                    remedy: None,
+                    ..finding
+                };
+            }
+            if finding.column.as_ref().is_none_or(|column| !judged.contains(column)) {
+                self.findings.push(finding);
+            }
+        }
+    }
+
+    fn judge_risks(&mut self, survey: &Survey) {
+        if survey.governed {
+            let message =
+                "Lake Formation governs the source. Its grants and filters do not follow the data to the new table";
+            let finding = Finding::new(Effect::None, "lakeFormation", message).category(crate::model::Category::Access);
+            self.findings.push(finding.remedy(
+                "Set up the destination's permissions first. Approving, or --accept-lake-formation, accepts this.",
+            ));
+            if survey.run_type == RunType::Start && !self.settings.accept_lake_formation {
+                self.review_reason = Some(message.into());
+            }
+        }
+        let Some(base) = &survey.base else { return };
+        let left = (base.rows + self.stats.rows_planned).saturating_sub(survey.removed_rows);
+        if left * 2 < base.rows {
+            let message = format!("this sync would leave {} of the table's {}", count(left), counted(base.rows, "row"));
+            let finding = Finding::new(Effect::Dropped, "rowsRemoved", &message).category(crate::model::Category::Data);
+            self.findings.push(finding.remedy("Approve only if the source was meant to lose them."));
+            self.review_reason = Some(message);
+        }
+        if base.head != base.own_head {
+            let finding = Finding::new(Effect::Dropped, "foreignChanges", "another writer's snapshots are rolled back");
+            self.findings.push(finding.remedy("To keep them, cancel, and use `hiberg complete --force`."));
+        }
+    }
+
+    fn first_failure(&self, survey: &Survey) -> Option<Failure> {
+        let of_objects = self.causes.iter().find(|cause| cause.finding.blocks());
+        let denied = survey.problems.iter().find_map(|(problem, _)| match problem {
+            Inspection::Unreadable(error) if error.kind == Kind::Denied => Some(error),
+            _ => None,
+        });
+        if let Some(error) = denied {
+            return Some(error.clone().on_source().into());
+        }
+        // A folder's schema comes from its objects, so bad objects are the reason why it has none.
+        let of_table =
+            self.findings.iter().find(|finding| finding.blocks() && (of_objects.is_none() || !self.columns.is_empty()));
+        match (of_table, of_objects) {
+            (Some(finding), _) => {
+                Some(Failure { code: FailureCode::TableCompatibilityReport, detail: finding.sentence() })
+            }
+            (None, Some(cause)) => {
+                let blocked = counted(self.stats.objects_blocked, "object");
+                let detail = format!("{blocked} cannot be migrated, such as {}", cause.example());
+                Some(Failure { code: FailureCode::ObjectCompatibilityReport, detail })
+            }
+            (None, None) => None,
+        }
+    }
+}

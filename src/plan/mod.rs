@@ -1,0 +1,15 @@
+//! Planning: inspect every footer, judge what was found, and pack the objects into units.
+
+mod destination;
+mod inspect;
+mod judge;
+mod objects;
+mod pack;
+pub mod report;
+mod survey;
+
+pub use inspect::Inspector;
+pub use judge::{Cause, Judgement, judge};
+pub use objects::Verdicts;
+pub use pack::{Packed, pack};
+pub use survey::{Base, PartitionPlan, Survey, Tally};

@@ -1,0 +1,122 @@
+//! Everything that planning reads, summed up so that it can be judged again and again with no I/O.
+
+use std::collections::BTreeSet;
+
+use iceberg::spec::SchemaRef;
+use serde::{Deserialize, Serialize};
+
+use crate::journal::Inspection;
+use crate::model::{Finding, Object, RunType, Settings};
+use crate::schema::{Declared, FileSchema, Pinned, Quirks};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Survey {
+    pub run_type: RunType,
+    pub declared: Declared,
+    pub findings: Vec<Finding>,
+    pub governed: bool,
+    /// The folders that hold the source.
+    pub roots: Vec<String>,
+    /// Where a new table goes unless `--location` says.
+    pub default_location: Option<String>,
+    /// The table that a sync was planned on.
+    pub base: Option<Base>,
+    pub schemas: Vec<SchemaUse>,
+    pub layouts: Vec<Layout>,
+    /// The objects that are not readable data of a partition: an example of each kind, and how many there are.
+    pub problems: Vec<(Inspection, Tally)>,
+    /// The partitions that differ from the table, in order of name.
+    pub partitions: Vec<PartitionTally>,
+    pub removed_objects: u64,
+    pub removed_rows: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Base {
+    pub table_uuid: uuid::Uuid,
+    /// The table's head and current schema, which another writer may have set.
+    pub head: Option<i64>,
+    pub current_schema_id: i32,
+    /// Our own latest snapshot and schema.
+    pub own_head: Option<i64>,
+    pub schema: SchemaRef,
+    pub last_column_id: i32,
+    pub pinned: Pinned,
+    pub location: String,
+    pub rows: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SchemaUse {
+    pub schema: FileSchema,
+    /// The leaves in which some object may hold a null.
+    pub leaves_with_nulls: BTreeSet<u32>,
+}
+
+/// Objects that are judged alike.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Layout {
+    /// A position in [`Survey::schemas`].
+    pub schema: usize,
+    pub quirks: Quirks,
+    pub tally: Tally,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tally {
+    pub objects: u64,
+    pub bytes: u64,
+    pub rows: u64,
+    pub first_partition: String,
+    pub last_partition: String,
+    /// The URI of one of the objects.
+    pub example: String,
+}
+
+impl Tally {
+    pub fn count(&mut self, partition: &str, object: &Object, rows: u64) {
+        if self.objects == 0 {
+            (self.first_partition, self.example) = (partition.into(), object.uri.clone());
+        }
+        partition.clone_into(&mut self.last_partition);
+        (self.objects, self.bytes, self.rows) = (self.objects + 1, self.bytes + object.size, self.rows + rows);
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        if self.objects == 0 || other.first_partition < self.first_partition {
+            (self.first_partition, self.example) = (other.first_partition.clone(), other.example.clone());
+        }
+        self.last_partition = other.last_partition.clone().max(std::mem::take(&mut self.last_partition));
+        (self.objects, self.bytes, self.rows) =
+            (self.objects + other.objects, self.bytes + other.bytes, self.rows + other.rows);
+    }
+}
+
+/// A partition's readable objects that have rows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PartitionTally {
+    pub name: String,
+    pub objects: u64,
+    pub bytes: u64,
+}
+
+/// Kept for each partition that loses rows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PartitionPlan {
+    /// The digest of the listing that the plan was made from.
+    pub digest: u64,
+    /// The URIs of the inputs whose rows leave the table.
+    pub leaving: BTreeSet<String>,
+}
+
+impl Survey {
+    /// Whether a change of settings changes which objects must be looked at.
+    pub fn is_outdated_by(before: &Settings, after: &Settings) -> bool {
+        let includes = |settings: &Settings| settings.strays() == crate::model::StrayObjects::Include;
+        before.partitions != after.partitions || includes(before) != includes(after)
+    }
+}

@@ -1,0 +1,122 @@
+//! Compares the source's listing with the record, a partition at a time.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::stream::{BoxStream, StreamExt};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Record;
+use crate::error::Result;
+use crate::hive::{LISTINGS_AT_ONCE, Partition, Source};
+use crate::model::{Input, Object, SourceDeletes};
+use crate::schema::Target;
+use crate::store::location;
+
+#[derive(Debug, Default)]
+pub struct Difference {
+    /// Listed objects of which the table holds nothing, or another version.
+    pub fresh: Vec<Object>,
+    /// Inputs whose object has been overwritten.
+    pub overwritten: Vec<Input>,
+    /// Inputs whose object has gone, and whose rows must go too.
+    pub deleted: Vec<Input>,
+    /// Inputs whose object has gone, and whose rows stay by `--source-deletes keep`.
+    pub kept: Vec<Input>,
+    /// Unchanged inputs that lost values for which the schema now has room.
+    pub recoverable: Vec<Input>,
+}
+
+#[derive(Debug)]
+pub struct Compared {
+    pub name: String,
+    pub listed_objects: u64,
+    pub listed_bytes: u64,
+    /// [`Object::digest`] of the listing.
+    pub digest: u64,
+    pub difference: Difference,
+}
+
+/// Lists each of `partitions`, and those that only the record still has. In order of name.
+///
+/// With a `target`, inputs that are worth copying again under its schema are looked for too.
+pub fn compare_all(
+    source: Arc<Source>,
+    mut partitions: Vec<Partition>,
+    record: Option<Arc<Record>>,
+    deletes: SourceDeletes,
+    target: Option<Arc<Target>>,
+) -> BoxStream<'static, Result<Compared>> {
+    let recorded = record.iter().flat_map(|record| record.units.keys());
+    let gone = recorded.filter(|name| partitions.binary_search_by(|partition| partition.name.cmp(name)).is_err());
+    partitions.extend(gone.cloned().map(Partition::gone).collect::<Vec<_>>());
+    partitions.sort_by(|a, b| a.name.cmp(&b.name));
+    let compare = move |mut partition: Partition| {
+        let (source, record, target) = (source.clone(), record.clone(), target.clone());
+        // A task of its own, so that a listing never holds a request slot while its consumer is busy.
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            let objects = source.objects(&mut partition).await?;
+            let (listed_objects, digest) = (objects.len() as u64, Object::digest(&objects));
+            let listed_bytes = objects.iter().map(|object| object.size).sum();
+            let difference = match record {
+                Some(record) => record.compare(&partition, objects, digest, deletes, target.as_deref()).await?,
+                None => Difference { fresh: objects, ..Default::default() },
+            };
+            Ok(Compared { name: partition.name, listed_objects, listed_bytes, digest, difference })
+        }))
+    };
+    futures::stream::iter(partitions).map(compare).buffered(LISTINGS_AT_ONCE).map(|joined| joined?).boxed()
+}
+
+impl Record {
+    async fn compare(
+        &self,
+        partition: &Partition,
+        objects: Vec<Object>,
+        digest: u64,
+        deletes: SourceDeletes,
+        target: Option<&Target>,
+    ) -> Result<Difference> {
+        let units = self.units_of(&partition.name);
+        let summaries = || units.iter().map(|unit| &unit.summary);
+        let recoverable = |lost: &crate::model::LostColumn| target.is_some_and(|target| target.could_recover(lost));
+        let unchanged = summaries().map(|unit| unit.objects).sum::<u64>() == objects.len() as u64
+            && summaries().map(|unit| unit.digest).fold(0, u64::wrapping_add) == digest;
+        let mut difference = Difference::default();
+        if unchanged && !summaries().flat_map(|unit| &unit.lost_columns).any(recoverable) {
+            return Ok(difference);
+        }
+        // A partition that has moved has new contents. Keeping the old ones beside them would double its rows.
+        let has_moved = |input: &Input| {
+            !partition.locations.is_empty()
+                && !partition.locations.iter().any(|folder| location::contains(folder, &input.object.uri))
+        };
+        let positions = objects
+            .iter()
+            .enumerate()
+            .map(|(position, object)| (object.uri.as_str(), position))
+            .collect::<HashMap<_, _>>();
+        let mut is_held = vec![false; objects.len()];
+        for unit in units {
+            for input in self.inputs(unit).await? {
+                match positions.get(input.object.uri.as_str()) {
+                    Some(&position) if objects[position] == input.object => {
+                        is_held[position] = true;
+                        if input.lost_columns.iter().any(recoverable) {
+                            difference.recoverable.push(input);
+                        }
+                    }
+                    Some(_) => difference.overwritten.push(input),
+                    None if deletes == SourceDeletes::Mirror || has_moved(&input) => difference.deleted.push(input),
+                    None => difference.kept.push(input),
+                }
+            }
+        }
+        for (object, _) in objects.into_iter().zip(is_held).filter(|(_, is_held)| !is_held) {
+            if self.journal.set_aside(&self.owner, &object)?.is_none_or(|known| known.damage.is_some()) {
+                difference.fresh.push(object);
+            }
+        }
+        Ok(difference)
+    }
+}

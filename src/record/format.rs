@@ -1,0 +1,95 @@
+//! How a data file names its unit. The list of inputs is compressed in the body of the unit's last file,
+//! out of every reader's way, and the footer has only its position.
+
+use std::io::Read;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Kind, Result};
+use crate::footer::Footers;
+use crate::model::{Object, UnitRecord};
+use crate::store::Store;
+
+pub const FOOTER_KEY: &str = "hiberg.unit";
+const VERSION: u32 = 1;
+const MAX_RECORD_BYTES: u64 = 256 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct Label {
+    version: u32,
+    unit: String,
+    /// This file's position in the unit, from 0.
+    file: u32,
+    /// In the last file: the offset and the length of the record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    record: Option<(u64, u64)>,
+}
+
+pub fn file_name(unit: &str, position: u32) -> String {
+    format!("{unit}-{position}.parquet")
+}
+
+/// What the files of one unit share of their URIs, and this file's position among them.
+pub fn place_of(uri: &str) -> Option<(&str, u32)> {
+    let (unit, position) = uri.strip_suffix(".parquet")?.rsplit_once('-')?;
+    Some((unit, position.parse().ok()?))
+}
+
+/// The value for [`FOOTER_KEY`].
+pub fn label(unit: &str, file: u32, record: Option<(u64, u64)>) -> Result<String> {
+    Ok(serde_json::to_string(&Label { version: VERSION, unit: unit.into(), file, record })?)
+}
+
+pub fn encode(record: &UnitRecord) -> Result<Vec<u8>> {
+    let json = serde_json::to_vec(record)?;
+    let compress = || {
+        let mut compressor = zstd::bulk::Compressor::new(3)?;
+        compressor.include_checksum(true)?;
+        compressor.compress(&json)
+    };
+    compress().map_err(Error::internal)
+}
+
+pub fn decode(bytes: &[u8]) -> Result<UnitRecord, String> {
+    let mut json = Vec::new();
+    let read =
+        zstd::Decoder::with_buffer(bytes).and_then(|decoder| decoder.take(MAX_RECORD_BYTES).read_to_end(&mut json));
+    read.map_err(|cause| cause.to_string())?;
+    let record: UnitRecord = serde_json::from_slice(&json).map_err(|cause| cause.to_string())?;
+    let end = record
+        .inputs
+        .iter()
+        .try_fold(0u64, |row, input| row.checked_add(input.rows).filter(|_| input.first_row == row));
+    end.map(|_| record).ok_or_else(|| "its row ranges do not follow one another".into())
+}
+
+/// `None` if the file is not the last of a unit.
+pub async fn read(store: &Store, footers: &Footers, file: &Object) -> Result<Option<UnitRecord>> {
+    let damaged =
+        |cause: String| Error::new(Kind::Corrupt, format!("the unit record in {} is damaged: {cause}", file.uri));
+    let read = async {
+        let (footer, tail) = footers.fetch(store, file, false).await?;
+        let Some(text) = footer.key_value(FOOTER_KEY) else { return Ok(None) };
+        let label: serde_json::Value = serde_json::from_str(text).map_err(|cause| damaged(cause.to_string()))?;
+        if let Some(newer) = label["version"].as_u64().filter(|&version| version > VERSION.into()) {
+            return Err(Error::newer_format(format!("the unit record in {}", file.uri), newer as u32, VERSION));
+        }
+        let label: Label = serde_json::from_value(label).map_err(|cause| damaged(cause.to_string()))?;
+        let Some((offset, length)) = label.record else { return Ok(None) };
+        let end = offset
+            .checked_add(length)
+            .filter(|&end| end <= file.size)
+            .ok_or_else(|| damaged("it lies outside the file".into()))?;
+        let bytes = match offset.checked_sub(file.size - tail.len() as u64) {
+            Some(start) => tail.slice(start as usize..(start + length) as usize),
+            None => store.read(file, offset..end).await?,
+        };
+        decode(&bytes).map(Some).map_err(damaged)
+    };
+    read.await.map_err(|error| match error.kind {
+        Kind::Corrupt | Kind::NotParquet | Kind::NotFound | Kind::Changed => Error { kind: Kind::Corrupt, ..error }
+            .hint("A file of the table is missing or damaged. Restore it, or delete the table and start again.")
+            .on_destination(),
+        _ => error.on_destination(),
+    })
+}

@@ -1,0 +1,116 @@
+//! A migration's settings and status, kept in the table's properties, and the mark on its snapshots.
+
+use std::collections::HashMap;
+
+use iceberg::spec::{Snapshot, SnapshotRef};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Kind, Result};
+use crate::model::{Settings, SourceName, text};
+use crate::schema::{Pinned, RULES_VERSION};
+use crate::table::Table;
+
+const FORMAT_VERSION: u32 = 1;
+const VERSION_KEY: &str = "hiberg.format-version";
+const MIGRATION_KEY: &str = "hiberg.migration";
+
+/// Keys in the summary of each snapshot of ours.
+pub mod mark {
+    pub const RUN: &str = "hiberg.run";
+    /// `start`, `sync` or `complete`.
+    pub const OPERATION: &str = "hiberg.operation";
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Status {
+    Migrating,
+    Complete,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Migration {
+    pub status: Status,
+    pub source: SourceName,
+    pub source_keys: Vec<String>,
+    pub settings: Settings,
+    pub type_rules: u32,
+    pub pinned: Pinned,
+    /// The schema and the partition spec that we last set. Any other is another writer's.
+    pub schema_id: i32,
+    pub spec_id: i32,
+}
+
+impl Migration {
+    /// `None` for a table that hiberg did not make.
+    pub fn of(table: &Table) -> Result<Option<Self>> {
+        let properties = table.metadata().properties();
+        let Some(text) = properties.get(MIGRATION_KEY) else { return Ok(None) };
+        let version = properties.get(VERSION_KEY).and_then(|version| version.parse().ok()).unwrap_or(FORMAT_VERSION);
+        if version > FORMAT_VERSION {
+            return Err(Error::newer_format(format!("the migration of {}", table.name), version, FORMAT_VERSION));
+        }
+        let migration: Self = serde_json::from_str(text).map_err(|cause| {
+            Error::refused(format!("{}: the property {MIGRATION_KEY} cannot be read: {cause}", table.name))
+                .hint("Set it back to its value in an earlier metadata file.")
+        })?;
+        if migration.type_rules > RULES_VERSION {
+            return Err(Error::newer_format(
+                format!("the type rules of {}", table.name),
+                migration.type_rules,
+                RULES_VERSION,
+            ));
+        }
+        Ok(Some(migration))
+    }
+
+    /// The migration of a table that is still under migration.
+    pub fn open(table: &Table) -> Result<Self> {
+        match Self::of(table)? {
+            Some(migration) if migration.status == Status::Migrating => Ok(migration),
+            Some(_) => Err(Error::refused(format!("the migration of {} is complete", table.name))
+                .hint("It is an ordinary Iceberg table now, and no migration operation applies to it.")),
+            None => Err(Error::refused(format!("{} is not a table that hiberg is migrating", table.name))
+                .hint("Check the name.")),
+        }
+    }
+
+    pub fn properties(&self) -> Result<HashMap<String, String>> {
+        Ok(HashMap::from([
+            (VERSION_KEY.into(), FORMAT_VERSION.to_string()),
+            (MIGRATION_KEY.into(), serde_json::to_string(self)?),
+        ]))
+    }
+
+    pub fn is_ours(snapshot: &Snapshot) -> bool {
+        snapshot.summary().additional_properties.contains_key(mark::RUN)
+    }
+
+    /// What another writer has done to the table, if anything.
+    pub fn foreign_write(&self, table: &Table) -> Option<String> {
+        let metadata = table.metadata();
+        if let Some(first) = table.lineage().take_while(|snapshot| !Self::is_ours(snapshot)).last() {
+            let when = first.timestamp().map(text::moment).unwrap_or_default();
+            let operation = first.summary().operation.as_str();
+            return Some(format!("another writer committed snapshot {} ({operation}) at {when}", first.snapshot_id()));
+        }
+        let when = metadata.last_updated_timestamp().map(text::moment).unwrap_or_default();
+        (metadata.current_schema_id() != self.schema_id || metadata.default_partition_spec_id() != self.spec_id)
+            .then(|| format!("another writer changed the schema or the partitioning, by {when}"))
+    }
+
+    pub fn ensure_sole_writer(&self, table: &Table) -> Result<()> {
+        let Some(write) = self.foreign_write(table) else { return Ok(()) };
+        let name = table.name.to_string();
+        Err(Error::new(Kind::Conflict, format!("{name}: {write}")).hint(format!(
+            "Stop that writer. Then `hiberg sync {0} --discard-foreign` rolls its changes back, or `hiberg complete {0} --force` keeps them.",
+            text::shell_word(&name)
+        )))
+    }
+
+    /// Our latest snapshot among the head's ancestors.
+    pub fn own_head(table: &Table) -> Option<&SnapshotRef> {
+        table.lineage().find(|snapshot| Self::is_ours(snapshot))
+    }
+}

@@ -1,0 +1,211 @@
+//! What has been migrated, read from the table itself: the live files of a snapshot name their units,
+//! and each unit names its inputs.
+
+mod compare;
+pub mod format;
+mod migration;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+pub use compare::{Compared, Difference, compare_all};
+use futures::{StreamExt, TryStreamExt};
+use iceberg::spec::SnapshotRef;
+pub use migration::{Migration, Status, mark};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::footer::Footers;
+use crate::journal::{Cached, Journal};
+use crate::model::{Input, KeptRows, LostColumn, Object, UnitRecord, UnitResult};
+use crate::table::paths::Paths;
+use crate::table::{LiveFile, Table};
+
+/// A unit without its list of inputs, which stays in the journal until it is needed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UnitSummary {
+    pub partition: String,
+    pub files: u32,
+    pub objects: u64,
+    pub rows: u64,
+    /// [`Object::digest`] of its inputs.
+    pub digest: u64,
+    pub lost_columns: BTreeSet<LostColumn>,
+    pub values_set_null: u64,
+}
+
+impl UnitSummary {
+    fn of(record: &UnitRecord) -> Self {
+        let inputs = || record.inputs.iter();
+        Self {
+            partition: record.partition.clone(),
+            files: record.files,
+            objects: record.inputs.len() as u64,
+            rows: inputs().map(|input| input.rows).sum(),
+            digest: Object::digest(inputs().map(|input| &input.object)),
+            lost_columns: inputs().flat_map(|input| input.lost_columns.iter().cloned()).collect(),
+            values_set_null: inputs().map(|input| input.values_set_null).sum(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct LiveUnit {
+    pub summary: UnitSummary,
+    /// In the order of their rows. Never empty.
+    pub files: Vec<LiveFile>,
+}
+
+impl LiveUnit {
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.bytes).sum()
+    }
+
+    /// Where the rows of some of the unit's inputs lie in its files. The inputs are in the record's order.
+    pub fn rows_of(&self, inputs: &[Input]) -> Vec<KeptRows> {
+        let mut start = 0;
+        let of_file = |file: &LiveFile| {
+            let (first, end) = (start, start + file.rows);
+            start = end;
+            let mut ranges = Vec::<std::ops::Range<u64>>::new();
+            for input in inputs.iter().filter(|input| input.first_row < end && input.first_row + input.rows > first) {
+                let range = input.first_row.max(first) - first..(input.first_row + input.rows).min(end) - first;
+                match ranges.last_mut() {
+                    Some(last) if last.end == range.start => last.end = range.end,
+                    _ => ranges.push(range),
+                }
+            }
+            (!ranges.is_empty()).then(|| KeptRows { file: file.object(), ranges })
+        };
+        self.files.iter().filter_map(of_file).collect()
+    }
+
+    fn last_file(&self) -> &LiveFile {
+        &self.files[self.files.len() - 1]
+    }
+}
+
+pub struct Record {
+    /// The table's UUID, under which the journal caches what was read.
+    pub owner: String,
+    /// By source partition.
+    pub units: BTreeMap<String, Vec<LiveUnit>>,
+    /// Live files that belong to no whole unit. Only another writer leaves any.
+    pub strangers: Vec<LiveFile>,
+    store: crate::store::Store,
+    journal: Arc<Journal>,
+}
+
+impl Record {
+    pub fn empty(table: &Table, journal: Arc<Journal>) -> Self {
+        let owner = table.metadata().uuid().to_string();
+        Self { owner, units: BTreeMap::new(), strangers: Vec::new(), store: table.store().clone(), journal }
+    }
+
+    pub async fn load(table: &Table, snapshot: Option<&SnapshotRef>, journal: Arc<Journal>) -> Result<Self> {
+        let mut record = Self::empty(table, journal);
+        let Some(snapshot) = snapshot else { return Ok(record) };
+        let (paths, mut by_unit) = (Paths::of(table.metadata()), HashMap::<_, BTreeMap<_, _>>::new());
+        for file in record.live_files(table, snapshot).await?.iter().flat_map(|files| files.iter().cloned()) {
+            match format::place_of(&file.path).filter(|_| paths.is_ours(&file.path)) {
+                Some((unit, position)) => {
+                    record.strangers.extend(by_unit.entry(unit.to_owned()).or_default().insert(position, file))
+                }
+                None => record.strangers.push(file),
+            }
+        }
+        let units = by_unit.into_values().map(|files| files.into_values().collect::<Vec<_>>()).collect::<Vec<_>>();
+        let mut summaries = record.summaries(units.iter().filter_map(|files| files.last()).collect()).await?;
+        for files in units {
+            let rows = files.iter().map(|file| file.rows).sum::<u64>();
+            match files.last().and_then(|last| summaries.remove(&last.path)) {
+                Some(summary) if summary.files as usize == files.len() && summary.rows == rows => {
+                    record.units.entry(summary.partition.clone()).or_default().push(LiveUnit { summary, files });
+                }
+                _ => record.strangers.extend(files),
+            }
+        }
+        record.units.values_mut().for_each(|units| units.sort_by(|a, b| a.files[0].path.cmp(&b.files[0].path)));
+        let stale = summaries.keys().collect::<Vec<_>>();
+        record.journal.uncache(&record.owner, Cached::UnitSummary, &stale)?;
+        record.journal.uncache(&record.owner, Cached::UnitRecord, &stale)?;
+        Ok(record)
+    }
+
+    async fn live_files(&self, table: &Table, snapshot: &SnapshotRef) -> Result<Vec<Arc<[LiveFile]>>> {
+        let manifests = table.manifest_list(snapshot).await?;
+        let mut cached = self.journal.all_cached::<Arc<[LiveFile]>>(&self.owner, Cached::Manifest)?;
+        let mut is_new = Vec::new();
+        for path in manifests.iter().map(|manifest| &manifest.manifest_path) {
+            is_new.push(cached.remove(path).map(|files| table.remember_manifest(path, files)).is_none());
+        }
+        let files = table.live_files(&manifests).await?;
+        let new = manifests.iter().zip(&files).zip(is_new).filter(|(_, is_new)| *is_new);
+        self.journal.cache(
+            &self.owner,
+            Cached::Manifest,
+            new.map(|((manifest, files), _)| (&manifest.manifest_path, files)),
+        )?;
+        self.journal.uncache(&self.owner, Cached::Manifest, &cached.keys().collect::<Vec<_>>())?;
+        Ok(files)
+    }
+
+    /// By the URI of each unit's last file. Also holds the cached summaries of units that have gone.
+    async fn summaries(&self, last_files: Vec<&LiveFile>) -> Result<HashMap<String, UnitSummary>> {
+        let mut summaries = self.journal.all_cached(&self.owner, Cached::UnitSummary)?;
+        let unknown = last_files
+            .into_iter()
+            .filter(|file| !summaries.contains_key(&file.path))
+            .map(LiveFile::object)
+            .collect::<Vec<_>>();
+        let footers = &Footers::default();
+        let read = |file: Object| async move {
+            Ok::<_, Error>(format::read(&self.store, footers, &file).await?.map(|record| (file.uri, record)))
+        };
+        let mut batches = futures::stream::iter(unknown).map(read).buffer_unordered(32).try_ready_chunks(32);
+        while let Some(batch) = batches.try_next().await.map_err(|failure| failure.1)? {
+            let records = batch.iter().flatten().map(|(uri, record)| (uri.as_str(), record)).collect::<Vec<_>>();
+            self.remember(&records)?;
+            summaries.extend(records.into_iter().map(|(uri, record)| (uri.to_owned(), UnitSummary::of(record))));
+        }
+        Ok(summaries)
+    }
+
+    fn remember(&self, records: &[(&str, &UnitRecord)]) -> Result<()> {
+        self.journal.cache(&self.owner, Cached::UnitRecord, records.iter().copied())?;
+        self.journal.cache(
+            &self.owner,
+            Cached::UnitSummary,
+            records.iter().map(|&(uri, record)| (uri, UnitSummary::of(record))),
+        )
+    }
+
+    /// Spares the next run from reading back what this one has written.
+    pub fn remember_written<'a>(&self, results: impl Iterator<Item = &'a UnitResult>) -> Result<()> {
+        self.remember(
+            &results
+                .filter_map(|result| Some((result.files.last()?.path.as_str(), &result.record)))
+                .collect::<Vec<_>>(),
+        )
+    }
+
+    pub fn units_of(&self, partition: &str) -> &[LiveUnit] {
+        self.units.get(partition).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.units.values().flatten().map(|unit| unit.summary.rows).sum()
+    }
+
+    pub async fn inputs(&self, unit: &LiveUnit) -> Result<Vec<Input>> {
+        let last = unit.last_file();
+        let record = match self.journal.cached::<UnitRecord>(&self.owner, Cached::UnitRecord, &last.path)? {
+            Some(record) => Some(record),
+            None => format::read(&self.store, &Footers::default(), &last.object()).await?,
+        };
+        record
+            .map(|record| record.inputs)
+            .ok_or_else(|| Error::internal(format!("{} no longer holds its unit's record", last.path)))
+    }
+}

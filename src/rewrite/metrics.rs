@@ -1,0 +1,194 @@
+//! Exact counts and bounds, measured on the decoded values. No source file's statistics reach the table.
+
+use std::cmp::Ordering;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::{
+    max, max_binary_view, max_boolean, max_fixed_size_binary, min, min_binary_view, min_boolean, min_fixed_size_binary,
+};
+use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
+use iceberg::spec::PrimitiveType;
+use parquet::data_type::{ByteArray, FixedLenByteArray};
+use parquet::file::statistics::{Statistics, ValueStatistics};
+
+use super::layout::physical;
+use crate::schema::{Physical, Value};
+
+/// The characters or bytes of a bound that a manifest keeps, as Iceberg does by default, and that a footer keeps.
+const MANIFEST_BOUND: usize = 16;
+const FOOTER_BOUND: usize = 64;
+
+#[derive(Clone, Debug, Default)]
+pub struct Metrics {
+    /// Values that are not null.
+    pub present: u64,
+    pub nans: u64,
+    /// The least and the greatest value other than NaN, as they are in memory.
+    extremes: Option<(Value, Value)>,
+}
+
+/// Adds `values` to the metrics of its leaves, in order.
+pub fn measure<'a>(values: &ArrayRef, leaves: &mut impl Iterator<Item = &'a mut Metrics>) {
+    match values.data_type() {
+        // Under a null struct the leaves are null too, and a null list is empty.
+        DataType::Struct(_) => values.as_struct().columns().iter().for_each(|column| measure(column, leaves)),
+        DataType::List(_) => {
+            let (list, offsets) = (values.as_list::<i32>(), values.as_list::<i32>().value_offsets());
+            measure(&list.values().slice(offsets[0] as usize, (offsets[list.len()] - offsets[0]) as usize), leaves);
+        }
+        _ => leaves.next().into_iter().for_each(|metrics| metrics.add(&Metrics::of_leaf(values))),
+    }
+}
+
+impl Metrics {
+    fn of_leaf(values: &ArrayRef) -> Self {
+        fn pair<T>(least: Option<T>, greatest: Option<T>, value: impl Fn(T) -> Value) -> Option<(Value, Value)> {
+            Some((value(least?), value(greatest?)))
+        }
+        let mut nans = 0;
+        let mut floats = |values: &mut dyn Iterator<Item = f64>| {
+            let numbers = values.filter(|value| {
+                nans += u64::from(value.is_nan());
+                !value.is_nan()
+            });
+            let widen = |(least, greatest): (f64, f64), (value, _)| {
+                (std::cmp::min_by(least, value, f64::total_cmp), std::cmp::max_by(greatest, value, f64::total_cmp))
+            };
+            numbers.map(|value| (value, value)).reduce(widen).unzip()
+        };
+        let bytes = |bytes: &[u8]| Value::Bytes(bytes.into());
+        let extremes = match values.data_type() {
+            DataType::Boolean => {
+                pair(min_boolean(values.as_boolean()), max_boolean(values.as_boolean()), Value::Boolean)
+            }
+            DataType::Int32 => {
+                pair(min::<Int32Type>(values.as_primitive()), max::<Int32Type>(values.as_primitive()), Value::Int)
+            }
+            DataType::Int64 => {
+                pair(min::<Int64Type>(values.as_primitive()), max::<Int64Type>(values.as_primitive()), Value::Long)
+            }
+            DataType::Decimal128(..) => pair(
+                min::<Decimal128Type>(values.as_primitive()),
+                max::<Decimal128Type>(values.as_primitive()),
+                Value::Decimal,
+            ),
+            DataType::Float32 => {
+                let (least, greatest) =
+                    floats(&mut values.as_primitive::<Float32Type>().iter().flatten().map(f64::from));
+                pair(least, greatest, |value| Value::Float(value as f32))
+            }
+            DataType::Float64 => {
+                let (least, greatest) = floats(&mut values.as_primitive::<Float64Type>().iter().flatten());
+                pair(least, greatest, Value::Double)
+            }
+            DataType::BinaryView => {
+                pair(min_binary_view(values.as_binary_view()), max_binary_view(values.as_binary_view()), bytes)
+            }
+            _ => values
+                .as_fixed_size_binary_opt()
+                .and_then(|values| pair(min_fixed_size_binary(values), max_fixed_size_binary(values), bytes)),
+        };
+        Self { present: (values.len() - values.null_count()) as u64, nans, extremes }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.present += other.present;
+        self.nans += other.nans;
+        let Some(theirs) = &other.extremes else { return };
+        let ours = self.extremes.get_or_insert_with(|| theirs.clone());
+        if theirs.0.total_cmp(&ours.0) == Ordering::Less {
+            ours.0 = theirs.0.clone();
+        }
+        if theirs.1.total_cmp(&ours.1) == Ordering::Greater {
+            ours.1 = theirs.1.clone();
+        }
+    }
+
+    /// The lower and the upper bound for a manifest.
+    pub fn bounds(&self, of: &PrimitiveType) -> [Option<Vec<u8>>; 2] {
+        let bound = |value: Value| match (value, of) {
+            (Value::Int(digits), PrimitiveType::Decimal { .. }) => Value::Decimal(digits.into()).to_bytes(),
+            (Value::Long(digits), PrimitiveType::Decimal { .. }) => Value::Decimal(digits.into()).to_bytes(),
+            (value, _) => value.to_bytes(),
+        };
+        // Iceberg's Java library orders UUIDs as signed numbers, and everyone else as bytes.
+        self.shortened(of, MANIFEST_BOUND).map(|value| value.filter(|_| *of != PrimitiveType::Uuid).map(bound))
+    }
+
+    /// Statistics for a column chunk that has `levels` values, nulls included.
+    pub fn statistics(&self, of: &PrimitiveType, levels: u64) -> Statistics {
+        // Parquet's readers take a NaN to lie within the bounds, so a chunk that has one gets none.
+        let (least, greatest) = match self.shortened(of, FOOTER_BOUND) {
+            [Some(least), Some(greatest)] if self.nans == 0 => (Some(least), Some(greatest)),
+            _ => (None, None),
+        };
+        let exact = self
+            .extremes
+            .as_ref()
+            .map_or([false; 2], |ours| [Some(&ours.0) == least.as_ref(), Some(&ours.1) == greatest.as_ref()]);
+        macro_rules! typed {
+            ($variant:ident, $($pattern:pat => $value:expr),+) => {{
+                let typed = |value: Option<Value>, zero: f32| match (value?, zero) {
+                    $($pattern => Some($value),)+
+                    _ => None,
+                };
+                let nulls = Some(levels.saturating_sub(self.present));
+                let statistics = ValueStatistics::new(typed(least, -0.0), typed(greatest, 0.0), None, nulls, false);
+                Statistics::$variant(statistics.with_min_is_exact(exact[0]).with_max_is_exact(exact[1]))
+            }};
+        }
+        match physical(of) {
+            Physical::Boolean => typed!(Boolean, (Value::Boolean(value), _) => value),
+            Physical::Int32 => typed!(Int32, (Value::Int(value), _) => value),
+            Physical::Int64 | Physical::Int96 => typed!(Int64, (Value::Long(value), _) => value),
+            // Parquet asks for -0.0 as a minimum and +0.0 as a maximum.
+            Physical::Float => typed!(Float, (Value::Float(value), zero) => if value == 0.0 { zero } else { value }),
+            Physical::Double => {
+                typed!(Double, (Value::Double(value), zero) => if value == 0.0 { zero.into() } else { value })
+            }
+            Physical::Bytes => typed!(ByteArray, (Value::Bytes(bytes), _) => ByteArray::from(bytes)),
+            Physical::Fixed(length) => typed!(
+                FixedLenByteArray,
+                (Value::Bytes(bytes), _) => FixedLenByteArray::from(bytes),
+                (Value::Decimal(digits), _) => digits.to_be_bytes()[16 - length as usize..].to_vec().into()
+            ),
+        }
+    }
+
+    /// Bounds of at most `length` characters or bytes. An upper bound that is cut is rounded up, or left out if it cannot be.
+    fn shortened(&self, of: &PrimitiveType, length: usize) -> [Option<Value>; 2] {
+        let (least, greatest) = match (&self.extremes, of) {
+            (None, _) => return [None, None],
+            (_, PrimitiveType::Fixed(size)) if *size > FOOTER_BOUND as u64 => return [None, None],
+            (Some((Value::Bytes(least), Value::Bytes(greatest))), PrimitiveType::String | PrimitiveType::Binary) => {
+                (least, greatest)
+            }
+            (Some((least, greatest)), _) => return [Some(least.clone()), Some(greatest.clone())],
+        };
+        let bounds = if *of == PrimitiveType::String {
+            let chars = |bytes: &[u8]| {
+                String::from_utf8_lossy(&bytes[..bytes.len().min(4 * length + 4)]).chars().collect::<Vec<_>>()
+            };
+            let next = |c: char| (u32::from(c) + 1..=u32::from(char::MAX)).find_map(char::from_u32);
+            cut(chars(least), chars(greatest), length, next).map(|bound| Some(String::from_iter(bound?).into_bytes()))
+        } else {
+            cut(least.clone(), greatest.clone(), length, |byte: u8| byte.checked_add(1))
+        };
+        bounds.map(|bound| bound.map(Value::Bytes))
+    }
+}
+
+fn cut<T: Copy>(
+    mut least: Vec<T>,
+    mut greatest: Vec<T>,
+    length: usize,
+    next: impl Fn(T) -> Option<T>,
+) -> [Option<Vec<T>>; 2] {
+    least.truncate(length);
+    if greatest.len() <= length {
+        return [Some(least), Some(greatest)];
+    }
+    greatest.truncate(length);
+    let raised = std::iter::from_fn(|| greatest.pop()).find_map(next);
+    [Some(least), raised.map(|last| [greatest, vec![last]].concat())]
+}

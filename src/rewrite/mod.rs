@@ -1,0 +1,24 @@
+//! Turns a unit's inputs into data files: streaming, on all cores, under one memory budget.
+//!
+//! ```text
+//! scan ─> pieces of row groups ─> a column at a time: decode, convert, measure ─> lane ─> file
+//! ```
+
+mod column;
+mod convert;
+mod engine;
+mod file;
+mod lanes;
+mod layout;
+mod metrics;
+mod pages;
+mod reading;
+mod row_group;
+mod scan;
+mod unit;
+
+pub use column::Losses;
+pub use engine::Engine;
+pub use reading::Reader;
+pub use scan::{Fault, Item, Piece};
+pub use unit::Rewriter;

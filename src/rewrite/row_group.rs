@@ -1,0 +1,247 @@
+//! Makes a piece into row groups, its columns in parallel and each by the fastest lane that it can take.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::mem::discriminant;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parquet::basic::{Compression, Encoding};
+use parquet::file::properties::WriterPropertiesPtr;
+use parquet::schema::types::{ColumnPath, SchemaDescPtr};
+use rayon::prelude::*;
+
+use super::column::Losses;
+use super::lanes::{self, Carrier, Chunk, Encoder};
+use super::layout;
+use super::metrics::{Metrics, measure};
+use super::pages::Data;
+use super::scan::{Fault, Piece};
+use crate::error::{Error, Result};
+use crate::footer::chunk_range;
+use crate::schema::Target;
+
+/// A row group that must be split is cut into parts of at most this size.
+const SPLIT_BYTES: u64 = 64 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    Copy,
+    Recompress,
+    Encode,
+}
+
+pub struct Leaf {
+    pub chunk: Chunk,
+    pub metrics: Metrics,
+    /// Where the chunk's bytes are in the spill file, if they are not in memory: their offset and length.
+    spilled: Option<(u64, usize)>,
+}
+
+pub struct RowGroup {
+    pub rows: u64,
+    pub leaves: Vec<Leaf>,
+    spill: Option<Arc<Spill>>,
+}
+
+pub struct Made {
+    pub groups: Vec<RowGroup>,
+    pub losses: BTreeMap<usize, Losses>,
+    /// How many of the rows come from source objects.
+    pub source_rows: u64,
+    pub lanes: Vec<Lane>,
+}
+
+/// A file that has no name, and so leaves nothing behind after a kill.
+struct Spill {
+    file: File,
+    length: AtomicU64,
+}
+
+fn spill_error(cause: std::io::Error) -> Error {
+    Error::io("the spill file in hiberg's state folder", cause)
+}
+
+impl RowGroup {
+    pub fn bytes(&self) -> u64 {
+        self.leaves.iter().map(|leaf| leaf.spilled.map_or(leaf.chunk.bytes.len(), |(_, length)| length) as u64).sum()
+    }
+
+    /// Each leaf with its bytes in memory, one at a time.
+    pub fn into_leaves(self) -> impl Iterator<Item = Result<Leaf>> {
+        self.leaves.into_iter().map(move |mut leaf| {
+            if let Some(((offset, length), spill)) = leaf.spilled.take().zip(self.spill.as_ref()) {
+                let mut bytes = vec![0; length];
+                spill.file.read_exact_at(&mut bytes, offset).map_err(spill_error)?;
+                leaf.chunk.bytes = bytes.into();
+            }
+            Ok(leaf)
+        })
+    }
+}
+
+/// What is the same for every row group of a run.
+pub struct Output {
+    pub descriptor: SchemaDescPtr,
+    pub properties: WriterPropertiesPtr,
+    pub compression: Compression,
+    /// The fastest lane that the settings allow.
+    pub fastest: Lane,
+    encoders: Vec<Encoder>,
+}
+
+/// One column's leaves in each row group.
+type Column = (Vec<Vec<Leaf>>, BTreeMap<usize, Losses>, Lane);
+
+impl Output {
+    pub fn new(target: &Target) -> Result<Self> {
+        let settings = &target.settings;
+        let properties = lanes::writer_properties(settings)?;
+        let columns =
+            target.schema.as_struct().fields().iter().map(|field| layout::output(field)).collect::<Result<Vec<_>>>()?;
+        let fastest = match (settings.no_dictionary, settings.codec_level) {
+            (true, _) => Lane::Encode,
+            // A file does not say at which level it was compressed.
+            (false, Some(_)) => Lane::Recompress,
+            (false, None) => Lane::Copy,
+        };
+        Ok(Self {
+            descriptor: layout::descriptor(columns.iter().map(|(node, _)| node.clone()).collect())?,
+            compression: properties.compression(&ColumnPath::new(Vec::new())),
+            encoders: columns
+                .into_iter()
+                .map(|(node, field)| Encoder::new(node, field, properties.clone()))
+                .collect::<Result<_>>()?,
+            properties,
+            fastest,
+        })
+    }
+
+    pub fn make(&self, piece: &Piece) -> Result<Made, Fault> {
+        let (reader, rows) = (&piece.job.reader, piece.rows());
+        let (engine, settings) = (&reader.engine, &reader.target.settings);
+        let bytes = piece.slices.iter().map(|slice| slice.bytes(settings.codec)).fold(0, u64::saturating_add);
+        let streamed = piece.slices.iter().any(|slice| matches!(*slice.data, Data::Remote { .. }));
+        let split = streamed || bytes > settings.target_file_size;
+        let part_bytes =
+            SPLIT_BYTES.min(settings.target_file_size).min(engine.largest_piece() / (2 * engine.thread_count()));
+        let group_rows = if split { rows.div_ceil(bytes.div_ceil(part_bytes).max(1)) } else { rows };
+        let spill = streamed.then(|| tempfile::tempfile_in(&engine.spill_folder)).transpose().map_err(spill_error)?;
+        let spill = spill.map(|file| Arc::new(Spill { file, length: AtomicU64::new(0) }));
+
+        let column = |position: usize| {
+            for lane in [Lane::Copy, Lane::Recompress].into_iter().filter(|&lane| !split && lane >= self.fastest) {
+                if let Some(column) = self.carry(piece, position, lane)? {
+                    return Ok(column);
+                }
+            }
+            self.encode(piece, position, group_rows, spill.as_deref())
+        };
+        let columns = (0..self.encoders.len())
+            .into_par_iter()
+            .with_max_len(1)
+            .map(column)
+            .collect::<Result<Vec<Column>, Fault>>()?;
+
+        let group =
+            |start: u64| RowGroup { rows: group_rows.min(rows - start), leaves: Vec::new(), spill: spill.clone() };
+        let from_source = piece.slices.iter().filter(|slice| piece.job.items[slice.item].own_rows.is_none());
+        let mut made = Made {
+            groups: (0..rows).step_by(group_rows as usize).map(group).collect(),
+            losses: piece.planned_losses(),
+            source_rows: from_source.map(|slice| slice.rows()).sum(),
+            lanes: Vec::new(),
+        };
+        for (leaves, losses, lane) in columns {
+            made.groups.iter_mut().zip(leaves).for_each(|(group, leaves)| group.leaves.extend(leaves));
+            Losses::gather(&mut made.losses, losses);
+            made.lanes.push(lane);
+        }
+        Ok(made)
+    }
+
+    /// `None` if the column cannot take this lane. Its values are decoded all the same, which checks and measures them.
+    fn carry(&self, piece: &Piece, position: usize, lane: Lane) -> Result<Option<Column>, Fault> {
+        let [slice] = &piece.slices[..] else { return Ok(None) };
+        let Some(stored) = slice.reading.stored[position]
+            .as_ref()
+            .filter(|stored| stored.same_layout && slice.wanted.is_none() && slice.is_large())
+        else {
+            return Ok(None);
+        };
+        let sources = &slice.footer.metadata.row_group(slice.group).columns()[stored.leaves.clone()];
+        let mut carriers = Vec::new();
+        for source in sources {
+            #[expect(deprecated, reason = "old writers list it for levels that a column does not have")]
+            let is_for_levels = |encoding| matches!(encoding, Encoding::RLE | Encoding::BIT_PACKED);
+            let same_codec = discriminant(&source.compression()) == discriminant(&self.compression);
+            carriers.push(match (lane, slice.data.fetched(&chunk_range(source))) {
+                _ if !source.encodings().all(|encoding| lanes::is_portable(encoding) || is_for_levels(encoding)) => {
+                    return Ok(None);
+                }
+                (Lane::Copy, Some(bytes)) if same_codec => Carrier::copying(source, bytes),
+                (Lane::Recompress, _) => Carrier::recompressing(source, self.compression),
+                _ => return Ok(None),
+            });
+        }
+        let (mut metrics, mut fits) = (vec![Metrics::default(); sources.len()], true);
+        let read = piece.read_batches(position, true, |batch| {
+            for (leaf, page) in batch.pages {
+                fits = fits && !batch.changed && carriers[leaf].take(page)?;
+            }
+            fits &= !batch.changed;
+            measure(&batch.values, &mut metrics.iter_mut());
+            if fits { Ok(()) } else { Err(Error::internal("the column needs another lane")) }
+        });
+        if !fits {
+            return Ok(None);
+        }
+        let losses = read?;
+        let leaf = |((carrier, source), metrics): ((Carrier, _), _)| {
+            Ok(carrier.finish(source)?.map(|chunk| Leaf { chunk, metrics, spilled: None }))
+        };
+        let leaves = carriers.into_iter().zip(sources).zip(metrics).map(leaf).collect::<Result<Option<Vec<_>>>>()?;
+        Ok(leaves.map(|leaves| (vec![leaves], losses, lane)))
+    }
+
+    fn encode(&self, piece: &Piece, position: usize, group_rows: u64, spill: Option<&Spill>) -> Result<Column, Fault> {
+        let encoder = &self.encoders[position];
+        let (mut groups, mut open, mut left) = (Vec::new(), None, piece.rows());
+        let losses = piece.read_column(position, |mut values| {
+            while !values.is_empty() {
+                let (mut writers, mut metrics, mut room) = match open.take() {
+                    Some(group) => group,
+                    None => (encoder.begin()?, vec![Metrics::default(); encoder.leaf_count()], group_rows.min(left)),
+                };
+                let part = values.slice(0, values.len().min(room as usize));
+                values = values.slice(part.len(), values.len() - part.len());
+                measure(&part, &mut metrics.iter_mut());
+                encoder.write(&mut writers, &part)?;
+                (room, left) = (room - part.len() as u64, left - part.len() as u64);
+                if room > 0 {
+                    open = Some((writers, metrics, room));
+                } else {
+                    groups.push(
+                        encoder
+                            .finish(writers)?
+                            .into_iter()
+                            .zip(metrics)
+                            .map(|(chunk, metrics)| put_aside(chunk, metrics, spill))
+                            .collect::<Result<_>>()?,
+                    );
+                }
+            }
+            Ok(())
+        })?;
+        Ok((groups, losses, Lane::Encode))
+    }
+}
+
+fn put_aside(mut chunk: Chunk, metrics: Metrics, spill: Option<&Spill>) -> Result<Leaf> {
+    let Some(spill) = spill else { return Ok(Leaf { chunk, metrics, spilled: None }) };
+    let bytes = std::mem::take(&mut chunk.bytes);
+    let offset = spill.length.fetch_add(bytes.len() as u64, Relaxed);
+    spill.file.write_all_at(&bytes, offset).map_err(spill_error)?;
+    Ok(Leaf { chunk, metrics, spilled: Some((offset, bytes.len())) })
+}

@@ -1,0 +1,158 @@
+//! Follows changes to the source's schema, as far as `--schema-evolution` allows.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, Schema, StructType, Type};
+
+use super::{child_path, children_of, folded, rules, type_name};
+use crate::error::Result;
+use crate::model::SchemaEvolution;
+
+/// The source's type at each path where the operator's own schema departed from it at Start.
+/// A sync leaves such a column alone for as long as the source keeps that type.
+pub type Pinned = BTreeMap<String, String>;
+
+pub fn pinned(source: &[NestedFieldRef], chosen: &Schema) -> Pinned {
+    fn walk(parent: &str, source: Vec<&NestedField>, chosen: Vec<&NestedField>, found: &mut Pinned) {
+        let chosen = by_name(&chosen);
+        for field in source {
+            let path = child_path(parent, &folded(&field.name));
+            match chosen.get(&folded(&field.name)) {
+                Some(kept) if field.field_type.is_nested() => walk(&path, children_of(field), children_of(kept), found),
+                Some(kept) if kept.field_type == field.field_type => {}
+                _ => drop(found.insert(path, type_name(&field.field_type))),
+            }
+        }
+    }
+    let mut found = Pinned::new();
+    walk("", plain(source), plain(chosen.as_struct().fields()), &mut found);
+    found
+}
+
+fn plain(fields: &[NestedFieldRef]) -> Vec<&NestedField> {
+    fields.iter().map(|field| &**field).collect()
+}
+
+fn by_name<'a>(fields: &[&'a NestedField]) -> HashMap<String, &'a NestedField> {
+    fields.iter().map(|&field| (folded(&field.name), field)).collect()
+}
+
+pub struct Evolution<'a> {
+    pub mode: SchemaEvolution,
+    pub pinned: &'a Pinned,
+    /// The folded paths at which every new object is known to have a value in every row.
+    pub never_null: &'a HashSet<String>,
+    pub last_column_id: i32,
+}
+
+#[derive(Clone, Debug)]
+pub struct SchemaChange {
+    pub path: String,
+    pub description: String,
+}
+
+/// The table's next schema, given the schema that the source would be given today.
+pub fn evolve(
+    current: &Schema,
+    source: &[NestedFieldRef],
+    rules: Evolution<'_>,
+) -> Result<(Schema, Vec<SchemaChange>)> {
+    if rules.mode == SchemaEvolution::None {
+        return Ok((current.clone(), Vec::new()));
+    }
+    let identifiers = current.identifier_field_ids().collect::<Vec<_>>();
+    let mut walk = Walk { rules, identifiers: &identifiers, changes: Vec::new() };
+    let fields = walk.members("", plain(current.as_struct().fields()), plain(source));
+    let schema = Schema::builder().with_schema_id(current.schema_id()).with_fields(fields);
+    Ok((schema.with_identifier_field_ids(identifiers.iter().copied()).build()?, walk.changes))
+}
+
+struct Walk<'a> {
+    rules: Evolution<'a>,
+    identifiers: &'a [i32],
+    changes: Vec<SchemaChange>,
+}
+
+impl Walk<'_> {
+    fn note(&mut self, path: &str, description: String) {
+        self.changes.push(SchemaChange { path: path.into(), description });
+    }
+
+    fn is_pinned(&self, path: &str, source: &NestedField) -> bool {
+        self.rules
+            .pinned
+            .get(&folded(path))
+            .is_some_and(|then| source.field_type.is_nested() || *then == type_name(&source.field_type))
+    }
+
+    fn members(&mut self, parent: &str, current: Vec<&NestedField>, source: Vec<&NestedField>) -> Vec<NestedFieldRef> {
+        let (known, offered) = (by_name(&current), by_name(&source));
+        let kept = |field: &&NestedField| self.field(parent, field, offered.get(&folded(&field.name)).copied(), false);
+        let mut fields = current.iter().map(kept).collect::<Vec<_>>();
+        for field in source {
+            let path = child_path(parent, &field.name);
+            if !known.contains_key(&folded(&field.name)) && !self.is_pinned(&path, field) {
+                self.note(&path, format!("add {path} {}", type_name(&field.field_type)));
+                fields.push(self.with_fresh_ids(&NestedField { required: false, ..field.clone() }));
+            }
+        }
+        fields
+    }
+
+    fn field(
+        &mut self,
+        parent: &str,
+        current: &NestedField,
+        source: Option<&NestedField>,
+        is_map_key: bool,
+    ) -> NestedFieldRef {
+        let (path, mut next) = (child_path(parent, &current.name), current.clone());
+        let compatible = self.rules.mode == SchemaEvolution::Compatible;
+        let offered = source.map(children_of).unwrap_or_default();
+        match (&*current.field_type, source.map(|source| &*source.field_type)) {
+            (Type::Struct(_), Some(Type::Struct(_)) | None) if !is_map_key => {
+                *next.field_type = Type::Struct(StructType::new(self.members(&path, children_of(current), offered)));
+            }
+            (Type::List(list), Some(Type::List(_))) => {
+                *next.field_type =
+                    Type::List(ListType::new(self.field(&path, &list.element_field, Some(offered[0]), false)));
+            }
+            (Type::Map(map), Some(Type::Map(_))) => {
+                let key = self.field(&path, &map.key_field, Some(offered[0]), true);
+                *next.field_type =
+                    Type::Map(MapType::new(key, self.field(&path, &map.value_field, Some(offered[1]), false)));
+            }
+            (Type::Primitive(from), Some(wider @ Type::Primitive(to)))
+                if compatible
+                    && rules::is_promotion(from, to)
+                    && source.is_some_and(|source| !self.is_pinned(&path, source)) =>
+            {
+                self.note(
+                    &path,
+                    format!("widen {path} from {} to {}", type_name(&current.field_type), type_name(wider)),
+                );
+                *next.field_type = wider.clone();
+            }
+            _ => {}
+        }
+        let must_stay_required = is_map_key || self.identifiers.contains(&current.id);
+        if compatible && current.required && !must_stay_required && !self.rules.never_null.contains(&folded(&path)) {
+            self.note(&path, format!("make {path} optional"));
+            next.required = false;
+        }
+        next.into()
+    }
+
+    fn with_fresh_ids(&mut self, field: &NestedField) -> NestedFieldRef {
+        self.rules.last_column_id += 1;
+        let id = self.rules.last_column_id;
+        let children = children_of(field).into_iter().map(|child| self.with_fresh_ids(child)).collect::<Vec<_>>();
+        let field_type = match &*field.field_type {
+            Type::Struct(_) => Type::Struct(StructType::new(children)),
+            Type::List(_) => Type::List(ListType::new(children[0].clone())),
+            Type::Map(_) => Type::Map(MapType::new(children[0].clone(), children[1].clone())),
+            other => other.clone(),
+        };
+        NestedField { id, field_type: field_type.into(), ..field.clone() }.into()
+    }
+}

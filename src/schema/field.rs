@@ -1,0 +1,236 @@
+//! A source's columns, as a catalog declares them or as a file stores them.
+
+use std::fmt;
+
+use iceberg::spec::{NestedField, Type};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum TimeUnit {
+    Millis,
+    Micros,
+    Nanos,
+}
+
+impl TimeUnit {
+    pub fn nanos(self) -> i64 {
+        match self {
+            Self::Millis => 1_000_000,
+            Self::Micros => 1_000,
+            Self::Nanos => 1,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Leaf {
+    /// A column that a writer typed as holding nothing but nulls.
+    Null,
+    Boolean,
+    Int {
+        bits: u8,
+        signed: bool,
+    },
+    Half,
+    Float,
+    Double,
+    Decimal {
+        precision: u32,
+        scale: u32,
+    },
+    Date,
+    Time(TimeUnit),
+    Timestamp {
+        unit: TimeUnit,
+        zoned: bool,
+    },
+    Int96,
+    /// Declared only: whether Hive's `timestamp` has a zone depends on the files.
+    HiveTimestamp,
+    Text,
+    Char(u32),
+    Varchar(u32),
+    Bytes,
+    Fixed(u32),
+    Uuid,
+    Unsupported(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum SourceType {
+    Leaf(Leaf),
+    Struct(Vec<Field>),
+    List(Box<Field>),
+    Map(Box<Field>, Box<Field>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Field {
+    pub name: String,
+    pub source_type: SourceType,
+    pub required: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
+}
+
+impl Field {
+    pub fn optional(name: impl Into<String>, source_type: SourceType) -> Self {
+        Self { name: name.into(), source_type, required: false, comment: None }
+    }
+
+    pub fn leaf(&self) -> Option<&Leaf> {
+        match &self.source_type {
+            SourceType::Leaf(leaf) => Some(leaf),
+            _ => None,
+        }
+    }
+
+    pub fn children(&self) -> Vec<&Field> {
+        match &self.source_type {
+            SourceType::Leaf(_) => Vec::new(),
+            SourceType::Struct(fields) => fields.iter().collect(),
+            SourceType::List(element) => vec![element],
+            SourceType::Map(key, value) => vec![key, value],
+        }
+    }
+
+    /// The number of Parquet columns that store this field.
+    pub fn leaf_count(&self) -> usize {
+        if self.leaf().is_some() { 1 } else { self.children().into_iter().map(Field::leaf_count).sum() }
+    }
+}
+
+/// How Parquet stores a leaf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Physical {
+    Boolean,
+    Int32,
+    Int64,
+    Int96,
+    Float,
+    Double,
+    Bytes,
+    Fixed(u32),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FileSchema {
+    pub fields: Vec<Field>,
+    /// One for each leaf, in order.
+    pub physical: Vec<Physical>,
+}
+
+/// What a footer says beyond its schema that changes how the file is read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Quirks {
+    /// The leaves whose statistics count nothing but nulls, in order.
+    pub null_leaves: Vec<u32>,
+    pub julian_dates: bool,
+    pub julian_int96: bool,
+    /// The writer's time zone, where the footer names one other than UTC.
+    pub writer_zone: Option<String>,
+}
+
+/// What a catalog says about a table's columns.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Declared {
+    /// Empty where no catalog describes the table, so that its files do.
+    pub columns: Vec<Field>,
+    pub keys: Vec<Field>,
+    /// Whether a file's columns are taken by position, whatever their names.
+    pub by_position: bool,
+}
+
+impl Declared {
+    pub fn key_names(&self) -> Vec<String> {
+        self.keys.iter().map(|key| key.name.clone()).collect()
+    }
+}
+
+/// The form in which names are compared.
+pub fn folded(name: &str) -> String {
+    name.to_lowercase()
+}
+
+pub fn child_path(parent: &str, name: &str) -> String {
+    if parent.is_empty() { name.to_owned() } else { format!("{parent}.{name}") }
+}
+
+/// The name under which pandas stores a data frame's index.
+pub(super) fn is_pandas_index(name: &str) -> bool {
+    let level = name.strip_prefix("__index_level_").and_then(|rest| rest.strip_suffix("__"));
+    level.is_some_and(|level| level.parse::<u32>().is_ok())
+}
+
+pub fn children_of(field: &NestedField) -> Vec<&NestedField> {
+    match &*field.field_type {
+        Type::Struct(fields) => fields.fields().iter().map(|field| &**field).collect(),
+        Type::List(list) => vec![&list.element_field],
+        Type::Map(map) => vec![&map.key_field, &map.value_field],
+        Type::Primitive(_) | Type::Variant(_) => Vec::new(),
+    }
+}
+
+/// An Iceberg type as an operator would write it.
+pub fn type_name(of: &Type) -> String {
+    match of {
+        Type::Struct(fields) => {
+            let fields = fields.fields().iter().map(|field| format!("{}:{}", field.name, type_name(&field.field_type)));
+            format!("struct<{}>", fields.collect::<Vec<_>>().join(","))
+        }
+        Type::List(list) => format!("list<{}>", type_name(&list.element_field.field_type)),
+        Type::Map(map) => {
+            format!("map<{},{}>", type_name(&map.key_field.field_type), type_name(&map.value_field.field_type))
+        }
+        other => other.to_string().replace(", ", ","),
+    }
+}
+
+impl fmt::Display for Leaf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unit_name = |unit: &TimeUnit| ["ms", "us", "ns"][*unit as usize];
+        match self {
+            Self::Null => f.write_str("null"),
+            Self::Boolean => f.write_str("boolean"),
+            Self::Int { bits, signed: false } => write!(f, "uint{bits}"),
+            Self::Int { bits: 8, .. } => f.write_str("tinyint"),
+            Self::Int { bits: 16, .. } => f.write_str("smallint"),
+            Self::Int { bits: 32, .. } => f.write_str("int"),
+            Self::Int { .. } => f.write_str("bigint"),
+            Self::Half => f.write_str("float16"),
+            Self::Float => f.write_str("float"),
+            Self::Double => f.write_str("double"),
+            Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
+            Self::Date => f.write_str("date"),
+            Self::Time(unit) => write!(f, "time({})", unit_name(unit)),
+            Self::Timestamp { unit, zoned } => {
+                write!(f, "timestamp{}({})", if *zoned { "tz" } else { "" }, unit_name(unit))
+            }
+            Self::Int96 => f.write_str("INT96 timestamp"),
+            Self::HiveTimestamp => f.write_str("timestamp"),
+            Self::Text => f.write_str("string"),
+            Self::Char(length) => write!(f, "char({length})"),
+            Self::Varchar(length) => write!(f, "varchar({length})"),
+            Self::Bytes => f.write_str("binary"),
+            Self::Fixed(length) => write!(f, "fixed({length})"),
+            Self::Uuid => f.write_str("uuid"),
+            Self::Unsupported(name) => f.write_str(name),
+        }
+    }
+}
+
+impl fmt::Display for SourceType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Leaf(leaf) => leaf.fmt(f),
+            Self::Struct(fields) => {
+                let fields = fields.iter().map(|field| format!("{}:{}", field.name, field.source_type));
+                write!(f, "struct<{}>", fields.collect::<Vec<_>>().join(","))
+            }
+            Self::List(element) => write!(f, "array<{}>", element.source_type),
+            Self::Map(key, value) => write!(f, "map<{},{}>", key.source_type, value.source_type),
+        }
+    }
+}

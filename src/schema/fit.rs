@@ -1,0 +1,362 @@
+//! Fits one file's schema to the destination's. The findings and the recipe come from the same walk,
+//! so a report and the copy cannot disagree.
+
+use std::collections::HashMap;
+
+use iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, SchemaRef, Type};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Declared, Field, Leaf, Quirks, SourceType, Value, child_path, children_of, folded, is_pandas_index, rules,
+    type_name,
+};
+use crate::model::{
+    Class, Effect, Finding, IncompatibleValues, LostColumn, Settings, UnmatchedSourceFields, partition_name,
+};
+
+/// Joins the name and the position of a column that access by position leaves unmatched.
+const BY_POSITION: &str = " (column ";
+
+/// What every object of a run is fitted to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Target {
+    pub schema: SchemaRef,
+    pub declared: Declared,
+    pub settings: Settings,
+}
+
+#[derive(Clone, Debug)]
+pub struct Fit {
+    pub findings: Vec<Finding>,
+    /// One for each top-level column of the destination.
+    pub recipe: Vec<Origin>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    /// The value of the partition key at this position.
+    Partition(usize),
+    Missing,
+    /// The file's top-level column at this position.
+    Column(usize, Step),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Leaf {
+        from: Leaf,
+        /// Trailing spaces are `char(n)` padding.
+        trim: bool,
+        julian: bool,
+        /// A checked cast: a value that would change is a bad value, even a timestamp that would only be rounded.
+        checked: bool,
+    },
+    /// For each destination field, the position of the file's field and its step.
+    Struct(Vec<Option<(usize, Step)>>),
+    List(Box<Step>),
+    Map(Box<Step>, Box<Step>),
+    /// The statistics count nothing but nulls, which the copy confirms.
+    AllNull,
+    SetNull,
+}
+
+impl Fit {
+    pub fn blocker(&self) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.blocks())
+    }
+
+    pub fn lost_columns(&self) -> Vec<String> {
+        self.findings
+            .iter()
+            .filter(|finding| finding.loses_data())
+            .filter_map(|finding| finding.column.clone())
+            .collect()
+    }
+}
+
+impl Target {
+    /// The position in the schema of the column that holds each partition key, if one does.
+    pub fn key_columns(&self) -> Vec<Option<usize>> {
+        let columns = self.schema.as_struct().fields();
+        let position = |key: &Field| columns.iter().position(|column| folded(&column.name) == folded(&key.name));
+        self.declared.keys.iter().map(position).collect()
+    }
+
+    /// The target for the table's own files, whose values have been converted once already.
+    pub fn for_own_files(&self) -> Self {
+        Self { schema: self.schema.clone(), declared: Declared::default(), settings: Settings::default() }
+    }
+
+    /// Notes that values of the column at `path` were lost under this schema.
+    pub fn lost(&self, path: &str) -> LostColumn {
+        let field = self.schema.field_by_name_case_insensitive(path);
+        LostColumn { path: path.into(), destination_type: field.map(|field| type_name(&field.field_type)) }
+    }
+
+    /// Whether the schema has changed so that values lost earlier might be kept now.
+    pub fn could_recover(&self, lost: &LostColumn) -> bool {
+        let position =
+            lost.path.strip_suffix(')').and_then(|path| path.rsplit_once(BY_POSITION)?.1.parse::<usize>().ok());
+        let declared = position.and_then(|position| self.declared.columns.get(position.checked_sub(1)?));
+        let now = self.lost(declared.map_or(&lost.path, |column| &column.name)).destination_type;
+        now.is_some() && now != lost.destination_type
+    }
+
+    /// The value of each partition key in the source partition `name`: `None` for null, and for a key that has no column.
+    pub fn partition_values(&self, name: &str) -> Result<Vec<Option<Value>>, Box<Finding>> {
+        let value = |((key, column), text): ((&Field, Option<usize>), String)| {
+            let Some(column) = column.map(|position| &self.schema.as_struct().fields()[position]) else {
+                return Ok(None);
+            };
+            let cause = match column.field_type.as_primitive_type().and_then(|to| Value::of_partition(&text, key, to)) {
+                Some(None) if column.required => "is null, and the column is required".into(),
+                Some(value) => return Ok(value),
+                None => format!("`{text}` is not a {}", type_name(&column.field_type)),
+            };
+            let finding =
+                Finding::new(Effect::Blocks, "partitionValue", format!("the value in partition {name} {cause}"));
+            let remedy = "Correct the partition, leave it out with --partitions, or make the column an optional string with --schema.";
+            Err(finding.column(&key.name).remedy(remedy).into())
+        };
+        self.declared.keys.iter().zip(self.key_columns()).zip(partition_name::values(name)).map(value).collect()
+    }
+
+    /// What a manifest holds for a file whose keys have `values`.
+    pub fn partition_tuple(&self, values: &[Option<Value>]) -> Vec<Option<Vec<u8>>> {
+        let stored = values.iter().zip(self.key_columns()).filter(|(_, column)| column.is_some());
+        stored.map(|(value, _)| value.as_ref().map(Value::to_bytes)).collect()
+    }
+
+    pub fn fit(&self, file: &[Field], quirks: &Quirks) -> Fit {
+        let mut walk = Walk { settings: &self.settings, quirks, findings: Vec::new() };
+        let keys = self.declared.keys.iter().map(|key| folded(&key.name)).collect::<Vec<_>>();
+        let columns = self.schema.as_struct().fields();
+        let name_of = |position: usize, field: &Field| {
+            let declared = self.declared.columns.get(position).filter(|_| self.declared.by_position);
+            let name = match declared {
+                Some(declared) => declared.name.clone(),
+                // Under access by position its name means nothing, and must not claim a declared column.
+                None if self.declared.by_position && !keys.contains(&folded(&field.name)) => {
+                    format!("{}{BY_POSITION}{})", field.name, position + 1)
+                }
+                None => field.name.clone(),
+            };
+            let wanted = || {
+                columns.iter().any(|column| column.name == field.name)
+                    || declared.is_some()
+                    || self.declared.columns.iter().any(|column| column.name == field.name)
+            };
+            // A partition's value comes from the catalog, never from the file.
+            let ignored = keys.contains(&folded(&name)) || is_pandas_index(&field.name) && !wanted();
+            (!ignored).then_some(name)
+        };
+        let members = members(file, 0, name_of);
+        let steps = walk.fields("", members, columns, &self.declared.columns, &keys);
+        let origin = |(column, step): (&NestedFieldRef, Option<(usize, Step)>)| match (
+            keys.iter().position(|key| *key == folded(&column.name)),
+            step,
+        ) {
+            (Some(key), _) => Origin::Partition(key),
+            (None, Some((position, step))) => Origin::Column(position, step),
+            (None, None) => Origin::Missing,
+        };
+        Fit { recipe: columns.iter().zip(steps).map(origin).collect(), findings: walk.findings }
+    }
+}
+
+/// A field of the file, under the name by which it is matched.
+struct Member<'a> {
+    name: String,
+    position: usize,
+    first_leaf: usize,
+    field: &'a Field,
+}
+
+fn members<'a>(
+    fields: &'a [Field],
+    mut leaf: usize,
+    name_of: impl Fn(usize, &Field) -> Option<String>,
+) -> Vec<Member<'a>> {
+    let member = |(position, field): (usize, &'a Field)| {
+        let first_leaf = leaf;
+        leaf += field.leaf_count();
+        Some(Member { name: name_of(position, field)?, position, first_leaf, field })
+    };
+    fields.iter().enumerate().filter_map(member).collect()
+}
+
+struct Walk<'a> {
+    settings: &'a Settings,
+    quirks: &'a Quirks,
+    findings: Vec<Finding>,
+}
+
+impl Walk<'_> {
+    fn note(&mut self, path: &str, finding: Finding) {
+        self.findings.push(finding.column(path));
+    }
+
+    fn fields(
+        &mut self,
+        parent: &str,
+        members: Vec<Member<'_>>,
+        wanted: &[NestedFieldRef],
+        declared: &[Field],
+        keys: &[String],
+    ) -> Vec<Option<(usize, Step)>> {
+        let declared = declared.iter().map(|field| (folded(&field.name), field)).collect::<HashMap<_, _>>();
+        let places =
+            wanted.iter().enumerate().map(|(place, field)| (folded(&field.name), place)).collect::<HashMap<_, _>>();
+        let mut steps = vec![None; wanted.len()];
+        for member in members {
+            let name = folded(&member.name);
+            let Some(&place) = places.get(&name) else {
+                self.unmatched(&child_path(parent, &member.name));
+                continue;
+            };
+            let path = child_path(parent, &wanted[place].name);
+            if steps[place].is_some() {
+                let finding = Finding::new(
+                    Effect::Blocks,
+                    "ambiguousColumn",
+                    "two columns of the file have this name, in any letter case",
+                );
+                self.note(&path, finding.remedy("Rewrite the object with one of them, or move it away."));
+            }
+            let step = self.field(&path, member.field, member.first_leaf, &wanted[place], declared.get(&name).copied());
+            steps[place] = Some((member.position, step));
+        }
+        for (field, step) in wanted.iter().zip(&steps) {
+            if step.is_none() && field.required && !keys.contains(&folded(&field.name)) {
+                let finding = Finding::new(
+                    Effect::Blocks,
+                    "requiredColumn",
+                    "required in the destination, and missing from the file",
+                );
+                self.note(&child_path(parent, &field.name), finding.remedy("Make the column optional."));
+            }
+        }
+        steps
+    }
+
+    fn unmatched(&mut self, path: &str) {
+        let finding = match self.settings.unmatched_source_fields {
+            UnmatchedSourceFields::Fail => {
+                Finding::new(Effect::Blocks, "unmatchedSourceField", "not in the destination schema")
+                    .remedy("Add it to the schema, or choose --unmatched-source-fields drop.")
+            }
+            UnmatchedSourceFields::Drop => {
+                Finding::new(Effect::Dropped, "unmatchedSourceField", "not in the destination schema, so it is dropped")
+                    .remedy("To keep it, add it to the schema.")
+            }
+        };
+        self.note(path, finding);
+    }
+
+    fn field(
+        &mut self,
+        path: &str,
+        file: &Field,
+        first_leaf: usize,
+        to: &NestedField,
+        declared: Option<&Field>,
+    ) -> Step {
+        let all_null = file.leaf().is_some_and(|leaf| {
+            *leaf == Leaf::Null || self.quirks.null_leaves.binary_search(&(first_leaf as u32)).is_ok()
+        });
+        let mut child = |position: usize, file: &Field, first_leaf: usize| {
+            let to = children_of(to)[position];
+            let declared = declared.and_then(|declared| declared.children().get(position).copied());
+            Box::new(self.field(&child_path(path, &to.name), file, first_leaf, to, declared))
+        };
+        match (&file.source_type, &*to.field_type) {
+            (SourceType::List(element), Type::List(_)) => Step::List(child(0, element, first_leaf)),
+            (SourceType::Map(key, value), Type::Map(_)) => {
+                Step::Map(child(0, key, first_leaf), child(1, value, first_leaf + key.leaf_count()))
+            }
+            (SourceType::Struct(fields), Type::Struct(wanted)) => {
+                let declared = match declared.map(|declared| &declared.source_type) {
+                    Some(SourceType::Struct(fields)) => &fields[..],
+                    _ => &[],
+                };
+                let members = members(fields, first_leaf, |_, field| Some(field.name.clone()));
+                Step::Struct(self.fields(path, members, wanted.fields(), declared, &[]))
+            }
+            _ if all_null => Step::AllNull,
+            (SourceType::Leaf(from), Type::Primitive(primitive)) if !matches!(from, Leaf::Unsupported(_)) => {
+                let padded = matches!(declared.and_then(Field::leaf), Some(Leaf::Char(_)));
+                self.leaf(path, from, primitive, to.required, padded)
+            }
+            (from, to) => {
+                let message = format!("{from} cannot become {}", type_name(to));
+                let remedy = "Leave the column out of --schema and choose --unmatched-source-fields drop, or rewrite the objects.";
+                self.note(path, Finding::of_class(Effect::Blocks, Class::Unsupported, message).remedy(remedy));
+                Step::SetNull
+            }
+        }
+    }
+
+    fn leaf(&mut self, path: &str, from: &Leaf, to: &PrimitiveType, required: bool, padded: bool) -> Step {
+        let rule = rules::rule_for(from, to);
+        let to_name = type_name(&Type::Primitive(to.clone()));
+        let checked = rule.class == Class::Incompatible;
+        if checked && !self.incompatible(path, from, &to_name, rules::can_try(from, to), required) {
+            return Step::SetNull;
+        }
+        if matches!(rule.class, Class::Widened | Class::Converted) {
+            self.note(
+                path,
+                Finding::of_class(Effect::None, rule.class, format!("{from} becomes {to_name}: {}", rule.effect)),
+            );
+        }
+        let julian = match from {
+            Leaf::Int96 => self.quirks.julian_int96,
+            Leaf::Date | Leaf::Timestamp { zoned: true, .. } => self.quirks.julian_dates,
+            _ => false,
+        };
+        if julian {
+            let message = "stored in Spark's Julian calendar: days before 1582-10-15 become the dates that Spark shows";
+            self.note(path, Finding::of_class(Effect::None, Class::Converted, message));
+        }
+        if let Some(zone) =
+            self.quirks.writer_zone.as_ref().filter(|_| *from == Leaf::Int96 || julian && *from != Leaf::Date)
+        {
+            let message = format!(
+                "written in the time zone {zone}. The UTC instants are kept, as Athena shows them; the writer showed local time"
+            );
+            self.note(
+                path,
+                Finding::new(Effect::None, "writerTimeZone", message).remedy("For local time, query AT TIME ZONE."),
+            );
+        }
+        Step::Leaf { from: from.clone(), trim: padded && matches!(from, Leaf::Text | Leaf::Bytes), julian, checked }
+    }
+
+    /// Applies the policy to a type that cannot become the destination's. True if its values are tried one by one.
+    fn incompatible(&mut self, path: &str, from: &Leaf, to: &str, can_try: bool, required: bool) -> bool {
+        let set_null = self.settings.incompatible_values == IncompatibleValues::SetNull;
+        let tried = can_try && self.settings.checked_casts;
+        let keep =
+            if can_try { "turn on --checked-casts, or change the column's type" } else { "change the column's type" };
+        let (effect, outcome, remedy) = match (tried, set_null, required) {
+            (true, true, false) => (
+                Effect::MaySetNull,
+                ": values that would change become null",
+                "To keep them, change the column's type.".into(),
+            ),
+            (true, ..) => (
+                Effect::None,
+                ": a value that would change fails its object",
+                "If one does, change the column's type.".into(),
+            ),
+            (false, true, false) => (Effect::SetNull, ", so it is set to null", format!("To keep the values, {keep}.")),
+            (false, _, true) => {
+                (Effect::Blocks, ", and a required column is never set to null", format!("Make it optional, {keep}."))
+            }
+            (false, false, false) => (Effect::Blocks, "", format!("Choose --incompatible-values setNull, {keep}.")),
+        };
+        let message = format!("{from} in the source, {to} in the destination{outcome}");
+        self.note(path, Finding::of_class(effect, Class::Incompatible, message).remedy(remedy));
+        tried
+    }
+}

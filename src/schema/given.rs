@@ -1,0 +1,75 @@
+//! A destination schema that the operator wrote: Iceberg's JSON, or a Hive column list.
+
+use std::collections::HashSet;
+
+use iceberg::spec::{NestedField, NestedFieldRef, Schema, Type};
+
+use super::hive_type::parse_columns;
+use super::{Declared, MAX_COLUMNS, MAX_NESTING, child_path, children_of, folded, infer};
+use crate::error::{Error, Result};
+use crate::model::json;
+
+/// A column list gets the source's partition keys added where it leaves them out, as Hive's DDL does.
+pub fn parse_given(text: &str, source: &Declared) -> Result<Schema> {
+    let wrong = |cause: String| Error::refused(format!("the schema is not valid: {cause}")).hint("Correct it.");
+    if text.trim_start().starts_with('{') {
+        // The schema's own parser gives no position, so syntax is checked apart.
+        json::parse::<serde::de::IgnoredAny>(text.as_bytes()).map_err(|cause| wrong(cause.to_string()))?;
+        let schema: Schema = json::parse(text.as_bytes()).map_err(|_| {
+            wrong("it is not an Iceberg schema. Each field needs a unique `id`, a `name`, `required` and an Iceberg `type`".into())
+        })?;
+        check_fields(schema.as_struct().fields()).map_err(wrong)?;
+        return Ok(schema);
+    }
+    let columns = parse_columns(text)
+        .map_err(|(cause, at)| wrong(format!("line {}: {cause}", text[..at].trim_end().matches('\n').count() + 1)))?;
+    if columns.is_empty() {
+        return Err(wrong("it has no columns".into()));
+    }
+    let listed = columns.iter().map(|column| folded(&column.name)).collect::<HashSet<_>>();
+    let keys = source.keys.iter().filter(|key| !listed.contains(&folded(&key.name))).cloned().collect();
+    let inferred = infer(&columns, &Declared { keys, ..Default::default() }, &[], false);
+    if let Some((path, name)) = inferred.unsupported.first() {
+        return Err(wrong(format!("{path} is {name}, which Iceberg has no type for")));
+    }
+    check_fields(&inferred.fields).map_err(wrong)?;
+    Schema::builder().with_fields(inferred.fields).build().map_err(|cause| wrong(cause.message().into()))
+}
+
+/// Refuses what no file could be fitted to, or written as.
+pub fn check_fields(fields: &[NestedFieldRef]) -> Result<(), String> {
+    check("", fields.iter().map(|field| &**field).collect(), 0, &mut 0)
+}
+
+fn check(parent: &str, fields: Vec<&NestedField>, depth: usize, seen: &mut usize) -> Result<(), String> {
+    if fields.is_empty() {
+        return Err(if parent.is_empty() { "it has no columns".into() } else { format!("{parent} has no fields") });
+    }
+    if depth > MAX_NESTING {
+        return Err(format!("it is nested deeper than {MAX_NESTING} levels"));
+    }
+    let mut names = HashSet::new();
+    for field in fields {
+        let path = child_path(parent, &field.name);
+        if !names.insert(folded(&field.name)) {
+            return Err(format!("{path} is there twice, in any letter case"));
+        }
+        match &*field.field_type {
+            Type::Variant(_) => return Err(format!("{path} is a variant, which hiberg does not write")),
+            Type::Primitive(iceberg::spec::PrimitiveType::Decimal { precision, scale })
+                if !(1..=38).contains(precision) || scale > precision =>
+            {
+                return Err(format!("{path} needs a precision of 1 to 38, and a scale within it"));
+            }
+            Type::Primitive(iceberg::spec::PrimitiveType::Fixed(0 | 65_537..)) => {
+                return Err(format!("{path} needs a length of 1 to 65,536"));
+            }
+            Type::Primitive(_) => *seen += 1,
+            _ => check(&path, children_of(field), depth + 1, seen)?,
+        }
+        if *seen > MAX_COLUMNS {
+            return Err(format!("it has more than {MAX_COLUMNS} columns"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,243 @@
+//! Parses Hive's type names and column lists. Iceberg's type names are accepted beside them.
+
+use super::{Field, Leaf, MAX_NESTING, SourceType, TimeUnit};
+
+/// A cause, and the byte at which it was found.
+pub type ParseError = (String, usize);
+
+/// A declared type. Text that is no type comes back as [`Leaf::Unsupported`], so that only its column is blocked.
+pub fn parse_type(text: &str) -> SourceType {
+    let mut parser = Parser { text, at: 0 };
+    let parsed = parser.source_type(0).and_then(|parsed| parser.end().map(|()| parsed));
+    parsed.unwrap_or_else(|(cause, _)| {
+        let shown = text.trim().chars().take(60).collect::<String>();
+        SourceType::Leaf(Leaf::Unsupported(format!("{shown} ({cause})")))
+    })
+}
+
+/// `name type [NOT NULL] [COMMENT '…']`, separated by commas or line ends, with or without parentheses around all.
+pub fn parse_columns(text: &str) -> Result<Vec<Field>, ParseError> {
+    let mut parser = Parser { text, at: 0 };
+    let enclosed = parser.take("(");
+    let mut columns = Vec::new();
+    while !matches!(parser.peek(), None | Some(')' | ';')) {
+        let name = parser.name(|c| c.is_whitespace() || ":,".contains(c))?;
+        parser.take(":");
+        columns.push(parser.field(name, 0)?);
+        parser.take(",");
+    }
+    if enclosed {
+        parser.expect(")")?;
+    }
+    parser.take(";");
+    parser.end().map(|()| columns)
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    at: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn fail<T>(&self, cause: impl Into<String>) -> Result<T, ParseError> {
+        Err((cause.into(), self.at))
+    }
+
+    /// What is left, after spaces and `--` comments.
+    fn rest(&mut self) -> &'a str {
+        let mut rest = self.text[self.at..].trim_start();
+        while rest.starts_with("--") {
+            rest = rest.split_once('\n').map_or("", |(_, after)| after).trim_start();
+        }
+        self.at = self.text.len() - rest.len();
+        rest
+    }
+
+    fn peek(&mut self) -> Option<char> {
+        self.rest().chars().next()
+    }
+
+    fn take(&mut self, symbol: &str) -> bool {
+        let found = self.rest().starts_with(symbol);
+        self.at += if found { symbol.len() } else { 0 };
+        found
+    }
+
+    fn expect(&mut self, symbol: &str) -> Result<(), ParseError> {
+        if self.take(symbol) { Ok(()) } else { self.fail(format!("expected `{symbol}`")) }
+    }
+
+    fn end(&mut self) -> Result<(), ParseError> {
+        match self.peek() {
+            None => Ok(()),
+            Some(c) => self.fail(format!("unexpected `{c}`")),
+        }
+    }
+
+    fn until(&mut self, ends: impl Fn(char) -> bool) -> &'a str {
+        let rest = self.rest();
+        let found = &rest[..rest.find(ends).unwrap_or(rest.len())];
+        self.at += found.len();
+        found
+    }
+
+    fn word(&mut self) -> &'a str {
+        self.until(|c| !c.is_alphanumeric() && c != '_')
+    }
+
+    /// Takes all of `words`, in any letter case, or none of them.
+    fn take_words(&mut self, words: &[&str]) -> bool {
+        let start = self.at;
+        let found = words.iter().all(|word| self.word().eq_ignore_ascii_case(word));
+        self.at = if found { self.at } else { start };
+        found
+    }
+
+    /// Text between quotes, in which a doubled quote or a backslash gives the next character as it is.
+    fn quoted(&mut self, quote: char) -> Result<String, ParseError> {
+        let (mut text, mut chars) = (String::new(), self.rest().char_indices().skip(1).peekable());
+        while let Some((at, c)) = chars.next() {
+            if c == '\\' && quote == '\'' || c == quote && chars.peek().is_some_and(|&(_, next)| next == quote) {
+                text.extend(chars.next().map(|(_, next)| next));
+            } else if c == quote {
+                self.at += at + 1;
+                return Ok(text);
+            } else {
+                text.push(c);
+            }
+        }
+        self.fail(format!("a {quote} is never closed"))
+    }
+
+    fn name(&mut self, ends: impl Fn(char) -> bool) -> Result<String, ParseError> {
+        let name = match self.peek() {
+            Some(quote @ ('`' | '"')) => self.quoted(quote)?,
+            _ => self.until(ends).trim_end().to_owned(),
+        };
+        if name.is_empty() { self.fail("expected a name") } else { Ok(name) }
+    }
+
+    fn field(&mut self, name: String, depth: usize) -> Result<Field, ParseError> {
+        let mut field = Field::optional(name, self.source_type(depth)?);
+        field.required = self.take_words(&["not", "null"]);
+        let before = self.at;
+        match (self.take_words(&["comment"]), self.peek()) {
+            (true, Some(quote @ ('\'' | '"'))) => field.comment = Some(self.quoted(quote)?),
+            // The next column may be called `comment`.
+            _ => self.at = before,
+        }
+        Ok(field)
+    }
+
+    fn numbers(&mut self) -> Result<Vec<u32>, ParseError> {
+        let Some(close) = [("(", ")"), ("[", "]")].iter().find(|(open, _)| self.take(open)).map(|pair| pair.1) else {
+            return Ok(Vec::new());
+        };
+        let mut numbers = Vec::new();
+        while numbers.is_empty() || self.take(",") {
+            numbers.push(self.word().parse().or_else(|_| self.fail("expected a number"))?);
+        }
+        self.expect(close).map(|()| numbers)
+    }
+
+    fn source_type(&mut self, depth: usize) -> Result<SourceType, ParseError> {
+        if depth > MAX_NESTING {
+            return self.fail(format!("nested deeper than {MAX_NESTING} levels"));
+        }
+        let word = self.word().to_lowercase();
+        if !matches!(word.as_str(), "array" | "list" | "map" | "struct" | "uniontype") {
+            return self.leaf(&word).map(SourceType::Leaf);
+        }
+        self.expect("<")?;
+        let mut members = Vec::new();
+        while self.peek() != Some('>') && (members.is_empty() || self.take(",")) {
+            let name = match word.as_str() {
+                "struct" => self.member_name()?,
+                "map" if members.is_empty() => "key".into(),
+                "map" => "value".into(),
+                _ => "element".into(),
+            };
+            members.push(self.field(name, depth + 1)?);
+        }
+        self.expect(">")?;
+        if word == "struct" && !members.is_empty() {
+            return Ok(SourceType::Struct(members));
+        }
+        let mut members = members.into_iter().map(Box::new);
+        match (word.as_str(), members.next(), members.next(), members.next()) {
+            ("array" | "list", Some(element), None, _) => Ok(SourceType::List(element)),
+            ("map", Some(key), Some(value), None) => Ok(SourceType::Map(key, value)),
+            ("uniontype", ..) => Ok(SourceType::Leaf(Leaf::Unsupported("uniontype".into()))),
+            ("struct", ..) => Ok(SourceType::Leaf(Leaf::Unsupported("struct<>".into()))),
+            _ => self.fail(format!("wrong number of types in {word}<…>")),
+        }
+    }
+
+    /// Crawlers write a struct's field names unquoted, spaces and all. Spark's DDL leaves the colon out.
+    fn member_name(&mut self) -> Result<String, ParseError> {
+        let has_colon = self.rest().chars().find(|&c| ":<>,(".contains(c)) == Some(':');
+        let name = self.name(|c| c == ':' || !has_colon && (c.is_whitespace() || "<>,".contains(c)))?;
+        self.take(":");
+        Ok(name)
+    }
+
+    fn leaf(&mut self, word: &str) -> Result<Leaf, ParseError> {
+        let int = |bits| Leaf::Int { bits, signed: true };
+        let timestamp = |unit, zoned| Leaf::Timestamp { unit, zoned };
+        Ok(match (word, self.numbers()?.as_slice()) {
+            ("boolean" | "bool", []) => Leaf::Boolean,
+            ("tinyint" | "byte", []) => int(8),
+            ("smallint" | "short", []) => int(16),
+            ("int" | "integer", []) => int(32),
+            ("bigint" | "long", []) => int(64),
+            ("float" | "real", []) => Leaf::Float,
+            ("double", []) => {
+                self.take_words(&["precision"]);
+                Leaf::Double
+            }
+            ("decimal" | "numeric" | "dec", []) => Leaf::decimal(10, 0),
+            ("decimal" | "numeric" | "dec", &[precision]) => Leaf::decimal(precision, 0),
+            ("decimal" | "numeric" | "dec", &[precision, scale]) => Leaf::decimal(precision, scale),
+            ("string" | "varchar", []) => Leaf::Text,
+            ("varchar", &[length]) => Leaf::Varchar(length),
+            ("char", []) => Leaf::Char(1),
+            ("char", &[length]) => Leaf::Char(length),
+            ("binary" | "varbinary", []) => Leaf::Bytes,
+            ("fixed", &[length @ 1..=65_536]) => Leaf::Fixed(length),
+            ("uuid", []) => Leaf::Uuid,
+            ("date", []) => Leaf::Date,
+            ("time", []) => Leaf::Time(TimeUnit::Micros),
+            ("timestamp", [] | [_]) => {
+                if self.take_words(&["with", "local", "time", "zone"]) || self.take_words(&["with", "time", "zone"]) {
+                    timestamp(TimeUnit::Micros, true)
+                } else if self.take_words(&["without", "time", "zone"]) {
+                    timestamp(TimeUnit::Micros, false)
+                } else {
+                    Leaf::HiveTimestamp
+                }
+            }
+            ("timestamp_ntz", []) => timestamp(TimeUnit::Micros, false),
+            ("timestamptz" | "timestamp_ltz" | "timestamplocaltz", []) => timestamp(TimeUnit::Micros, true),
+            ("timestamp_ns", []) => timestamp(TimeUnit::Nanos, false),
+            ("timestamptz_ns", []) => timestamp(TimeUnit::Nanos, true),
+            ("void" | "null" | "interval_year_month" | "interval_day_time", []) => Leaf::Unsupported(word.into()),
+            ("interval", []) => {
+                let unit = ["year", "month", "day", "hour", "minute", "second", "to"];
+                while unit.iter().any(|word| self.take_words(&[word])) {}
+                Leaf::Unsupported(word.into())
+            }
+            ("", _) => return self.fail("expected a type"),
+            _ => return self.fail(format!("`{word}` is not a type")),
+        })
+    }
+}
+
+impl Leaf {
+    pub fn decimal(precision: u32, scale: u32) -> Self {
+        if (1..=38).contains(&precision) && scale <= precision {
+            Self::Decimal { precision, scale }
+        } else {
+            Self::Unsupported(format!("decimal({precision},{scale})"))
+        }
+    }
+}

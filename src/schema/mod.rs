@@ -1,0 +1,27 @@
+//! The type rules. Everything here is pure: no I/O, so a review can judge again at once.
+
+pub mod calendar;
+mod evolve;
+mod field;
+mod fit;
+mod given;
+mod hive_type;
+mod infer;
+pub mod rules;
+mod scalar;
+mod value;
+
+pub use evolve::{Evolution, Pinned, SchemaChange, evolve, pinned};
+pub use field::*;
+pub use fit::{Fit, Origin, Step, Target};
+pub use given::{check_fields, parse_given};
+pub use hive_type::parse_type;
+pub use infer::{infer, merge_files, natural};
+pub use scalar::Scalar;
+pub use value::Value;
+
+/// The version of the type rules, kept in each table so that a sync never applies other rules than its Start did.
+pub const RULES_VERSION: u32 = 1;
+pub const MAX_NESTING: usize = 100;
+/// Counts nested fields too.
+pub const MAX_COLUMNS: usize = 20_000;

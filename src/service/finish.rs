@@ -1,0 +1,137 @@
+//! The two ends of a migration: Complete hands the table over, and Delete removes it.
+
+use iceberg::TableUpdate;
+use serde::Serialize;
+
+use super::{Action, Service};
+use crate::error::{Error, Result};
+use crate::executor::{Claim, begin};
+use crate::model::text::{counted, moment, some_of};
+use crate::model::{State, TableName, random_id};
+use crate::record::{Migration, Status};
+use crate::table::paths::Paths;
+use crate::table::{NewSnapshot, Table};
+
+/// What an operator should know before Complete.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Checklist {
+    pub passed: Vec<String>,
+    /// Worth knowing, and no reason to refuse.
+    pub warnings: Vec<String>,
+    /// Complete refuses these unless it is forced.
+    pub blockers: Vec<String>,
+    pub stray_objects: Vec<String>,
+    pub skipped_objects: Vec<String>,
+}
+
+impl Checklist {
+    pub fn ensure_clear(&self, destination: &TableName) -> Result<()> {
+        if self.blockers.is_empty() {
+            return Ok(());
+        }
+        Err(Error::refused(format!("{destination} is not ready to complete: {}", self.blockers.join("; ")))
+            .hint("Run `hiberg sync` first, or complete it as it is with --force."))
+    }
+}
+
+impl Service {
+    /// A table that is under migration, with no run under way.
+    pub async fn idle_migration(&self, destination: &TableName) -> Result<(Table, Migration)> {
+        begin::ensure_idle(&self.host, destination)?;
+        let table = self.host.table(destination).await?;
+        Migration::open(&table).map(|migration| (table, migration))
+    }
+
+    /// Lists the source.
+    pub async fn checklist(&self, table: &Table, migration: &Migration) -> Result<Checklist> {
+        let mut list = Checklist::default();
+        match self.host.journal.latest(&table.name.to_string())? {
+            Some(run) if run.state == State::Failed => {
+                list.blockers.push(format!("its last run, {}, failed", run.migration_id))
+            }
+            Some(run) => list.passed.push(format!("its last run did not fail: it is {}", run.state)),
+            None => list.warnings.push("this machine has no record of its runs".into()),
+        }
+        match async { self.verifier(table, migration, Default::default()).await?.verify(None).await }.await {
+            Ok(now) => {
+                match now.matches {
+                    true => list.passed.push(format!(
+                        "it holds the source as it is now: {}, {}",
+                        counted(now.source_objects, "object"),
+                        counted(now.table_rows, "row")
+                    )),
+                    false => list.blockers.push(format!("it differs from its source: {}", some_of(&now.differences()))),
+                }
+                list.warnings.extend(now.allowances());
+                (list.stray_objects, list.skipped_objects) =
+                    (now.stray_objects, now.skipped_objects.into_iter().map(|skipped| skipped.uri).collect());
+            }
+            Err(error) => list.blockers.push(format!("it cannot be compared with its source: {}", error.message)),
+        }
+        match self.last_verification(table, true)? {
+            Some(deep) if deep.snapshot_id != table.metadata().current_snapshot_id() => {
+                list.warnings.push(format!("it has changed since its values were compared, at {}", moment(deep.at)));
+            }
+            Some(deep) if deep.matches => list.passed.push(format!("every value matched at {}", moment(deep.at))),
+            Some(deep) if deep.partitions.iter().any(|partition| !partition.damage.is_empty()) => {
+                list.blockers.push(format!("a deep verify found damage at {}", moment(deep.at)));
+            }
+            _ => list.warnings.push("its values have not all been compared: `hiberg verify --deep` does that".into()),
+        }
+        Ok(list)
+    }
+
+    /// Lists the source a last time, then commits the fence: an empty snapshot, with which any run planned earlier conflicts.
+    pub async fn complete(&self, destination: &TableName, force: bool) -> Result<Checklist> {
+        let work = async {
+            let (table, mut migration) = self.idle_migration(destination).await?;
+            let mut checklist = self.checklist(&table, &migration).await?;
+            if !force {
+                checklist.ensure_clear(destination)?;
+            }
+            let head = table.metadata().current_snapshot_id();
+            let mut claim = Claim::take(table, &random_id(12), Vec::new(), head).await?;
+            // No run can commit once the claim is ours. After the hand-over, another engine's files could be in flight.
+            if migration.foreign_write(&claim.table).is_none() {
+                let tidied = claim.tidy(&migration.settings, true).await;
+                checklist
+                    .warnings
+                    .extend(tidied.err().map(|error| format!("leftovers of earlier runs may remain: {error}")));
+            }
+            let metadata = claim.table.metadata();
+            (migration.status, migration.schema_id, migration.spec_id) =
+                (Status::Complete, metadata.current_schema_id(), metadata.default_partition_spec_id());
+            let also = vec![TableUpdate::SetProperties { updates: migration.properties()? }, Claim::release_update()];
+            claim.commit_snapshot("complete", NewSnapshot::default(), also).await?;
+            self.host.journal.end_watch(destination)?;
+            Ok(checklist)
+        };
+        self.write(Action::on("complete", destination).flag("--force", force).flag("--yes", true), work, |_| None).await
+    }
+
+    /// Returns the number of files deleted. Files that another writer added are left where they are.
+    pub async fn delete(&self, destination: &TableName) -> Result<u64> {
+        let work = async {
+            let (table, _) = self.idle_migration(destination).await?;
+            // The claim stops a run or a Complete on another machine from landing between the check and the drop.
+            let head = table.metadata().current_snapshot_id();
+            let table = Claim::take(table, &random_id(12), Vec::new(), head).await?.table;
+            let files = Claim::files_of_ours(&table).await?;
+            table.drop_entry().await?;
+            self.host.journal.end_watch(destination)?;
+            self.host.journal.uncache_all(&table.metadata().uuid().to_string())?;
+            let (count, paths) = (files.len() as u64, Paths::of(table.metadata()));
+            let deleted =
+                table.store().delete(files).await.and(table.store().abort_uploads(&paths.data_prefix()).await);
+            deleted.map(|()| count).map_err(|error| {
+                error.about(format!("{destination} is dropped, but not all its files are deleted")).hint(format!(
+                    "Delete what begins with {} by hand, and its files in {}.",
+                    paths.data_prefix(),
+                    paths.metadata_folder()
+                ))
+            })
+        };
+        self.write(Action::on("delete", destination).flag("--yes", true), work, |_| None).await
+    }
+}

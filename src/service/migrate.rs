@@ -1,0 +1,95 @@
+//! Beginning runs, and steering those that are under way. The caller hands each [`Begun`] run to an executor.
+
+use super::{Action, Service};
+use crate::error::{Error, Kind, Result};
+use crate::executor::Begun;
+use crate::executor::begin::{self, Options};
+use crate::journal::Watch;
+use crate::model::{Limits, Run, Settings, SourceName, State, TableName, random_id, text};
+
+impl Service {
+    /// Writes to no catalog and no bucket, so it is allowed in read-only mode.
+    pub fn plan(&self, source: SourceName, settings: Settings, limits: Limits) -> Result<Begun> {
+        begin::plan(&self.host, source, settings, limits)
+    }
+
+    pub async fn start(
+        &self,
+        source: SourceName,
+        destination: TableName,
+        settings: Settings,
+        options: Options,
+    ) -> Result<Begun> {
+        let mut action = Action::on("start", &destination).flag("--review", options.review);
+        action.arguments.insert(0, source.to_string());
+        action.arguments.extend(settings.flags());
+        self.write(action, begin::start(&self.host, source, destination.clone(), settings, options), |begun| {
+            Some(&begun.run)
+        })
+        .await
+    }
+
+    /// With `every_seconds`, also returns the id of the standing order that the executor is to keep.
+    pub async fn sync(
+        &self,
+        destination: TableName,
+        options: Options,
+        every_seconds: Option<u64>,
+    ) -> Result<(Begun, Option<String>)> {
+        let mut action = Action::on("sync", &destination)
+            .flag("--review", options.review)
+            .flag("--discard-foreign", options.discard_foreign);
+        action.arguments.extend(every_seconds.map(|seconds| format!("--every={seconds}s")));
+        let work = async {
+            if every_seconds == Some(0) {
+                return Err(Error::new(Kind::Usage, "--every is at least 1s"));
+            }
+            let begun = begin::sync(&self.host, destination.clone(), options).await?;
+            let watch =
+                every_seconds.map(|every_seconds| Watch { id: format!("watch-{}", random_id(12)), every_seconds });
+            watch.iter().try_for_each(|watch| self.host.journal.set_watch(&destination, watch))?;
+            Ok((begun, watch.map(|watch| watch.id)))
+        };
+        self.write(action, work, |(begun, _)| Some(&begun.run)).await
+    }
+
+    /// Ends a review, stops a run and ends repeated syncs, whichever there are. Returns the latest run.
+    pub async fn cancel(&self, destination: &TableName) -> Result<Run> {
+        let work = async {
+            let was_watched = self.host.journal.end_watch(destination)?;
+            self.host.journal.update(&self.latest_run(destination)?.migration_id, |run| {
+                match run.state {
+                    State::PendingReview => run.end(State::Cancelled, None),
+                    state if state.has_executor() => (run.state, run.paused) = (State::Cancelling, false),
+                    _ if was_watched => {}
+                    state => {
+                        return Err(Error::refused(format!(
+                            "{destination} has no run to cancel: its latest has {state}"
+                        ))
+                        .hint("`hiberg sync` begins another."));
+                    }
+                }
+                Ok(())
+            })
+        };
+        self.write(Action::on("cancel", destination), work, |run| Some(run)).await
+    }
+
+    /// A paused run keeps its process, commits what is finished, and begins no new work.
+    pub async fn set_paused(&self, destination: &TableName, paused: bool) -> Result<Run> {
+        let work = async {
+            self.host.journal.update(&self.latest_run(destination)?.migration_id, |run| {
+                if !run.state.has_executor() || run.state == State::Cancelling {
+                    let hint = format!(
+                        "Only a running copy is paused and resumed. `hiberg sync {}` carries on a stopped one.",
+                        text::shell_word(&run.subject())
+                    );
+                    return Err(Error::refused(format!("the latest run of {destination} is {}", run.state)).hint(hint));
+                }
+                run.paused = paused;
+                Ok(())
+            })
+        };
+        self.write(Action::on(if paused { "pause" } else { "resume" }, destination), work, |run| Some(run)).await
+    }
+}

@@ -1,0 +1,80 @@
+//! Comparing a table with its source. It only reads, so it is allowed in read-only mode.
+
+use std::sync::Arc;
+
+use super::{Action, Service};
+use crate::config::Budget;
+use crate::error::{Error, Result};
+use crate::journal::Cached;
+use crate::model::{Limits, TableName};
+use crate::record::{Migration, Record};
+use crate::rewrite::Engine;
+use crate::table::Table;
+use crate::verify::{Progress, Verification, Verifier};
+
+fn depth(deep: bool) -> &'static str {
+    if deep { "deep" } else { "counts" }
+}
+
+impl Service {
+    pub(super) async fn verifier<'a>(
+        &self,
+        table: &'a Table,
+        migration: &'a Migration,
+        progress: Arc<Progress>,
+    ) -> Result<Verifier<'a>> {
+        let source = self.host.source(&migration.source, &migration.settings, Some(&migration.source_keys)).await?;
+        let journal = self.host.journal.clone();
+        let record = Record::load(table, table.metadata().current_snapshot(), journal.clone()).await?.into();
+        Ok(Verifier { table, migration, source, record, journal, progress })
+    }
+
+    /// A completed table can be verified too, for as long as nobody has written to it.
+    pub async fn verify(
+        &self,
+        destination: &TableName,
+        deep: bool,
+        limits: Limits,
+        progress: Arc<Progress>,
+    ) -> Result<Verification> {
+        let host = &self.host;
+        let work = async {
+            let table = host.table(destination).await?;
+            let migration = Migration::of(&table)?.ok_or_else(|| {
+                Error::refused(format!(
+                    "hiberg did not migrate {destination}, so it knows no source to compare it with"
+                ))
+                .hint("Check the name.")
+            })?;
+            let limits = limits.or(host.config.limits());
+            host.traffic.limit_bandwidth(limits.max_bandwidth);
+            let engine = || {
+                Engine::new(Budget::new(limits), Arc::default(), Arc::default(), host.home.private_folder("spill")?)
+                    .map(Arc::new)
+            };
+            let verification =
+                self.verifier(&table, &migration, progress).await?.verify(deep.then(engine).transpose()?).await?;
+            host.journal.cache(
+                &table.metadata().uuid().to_string(),
+                Cached::Verification,
+                [(depth(deep), &verification)],
+            )?;
+            Ok(verification)
+        };
+        let outcome: Result<Verification> = work.await;
+        let differs = outcome
+            .as_ref()
+            .ok()
+            .filter(|verification| !verification.matches)
+            .map(|_| Error::refused("the table differs from its source"));
+        self.audit(
+            &Action::on("verify", destination).flag("--deep", deep),
+            outcome.as_ref().err().or(differs.as_ref()).map_or(Ok(None), Err),
+        )?;
+        outcome
+    }
+
+    pub fn last_verification(&self, table: &Table, deep: bool) -> Result<Option<Verification>> {
+        self.host.journal.cached(&table.metadata().uuid().to_string(), Cached::Verification, depth(deep))
+    }
+}

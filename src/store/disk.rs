@@ -1,0 +1,129 @@
+//! Files on this machine's disk, made to behave as objects do.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Seek, Write};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use tokio::task::spawn_blocking;
+
+use super::location::is_hidden;
+use super::{Listing, Scope};
+use crate::error::{Error, Kind, Result};
+use crate::model::Object;
+
+/// Stands in for an ETag: it changes whenever the file is written.
+fn version(metadata: &Metadata) -> String {
+    format!("{:x}.{:x}-{:x}", metadata.mtime(), metadata.mtime_nsec(), metadata.len())
+}
+
+pub async fn list(path: &str, scope: Scope) -> Result<Listing> {
+    let mut pending = vec![path.to_owned()];
+    spawn_blocking(move || {
+        let mut listing = Listing::default();
+        while let Some(folder) = pending.pop() {
+            for (name, metadata) in entries(&folder)? {
+                if metadata.is_file() {
+                    let uri = format!("file://{folder}/{name}");
+                    listing.objects.push(Object { uri, etag: version(&metadata), size: metadata.len() });
+                } else if metadata.is_dir() && scope == Scope::Level {
+                    listing.folders.push(format!("file://{folder}/{name}"));
+                } else if metadata.is_dir() && (scope == Scope::Everything || !is_hidden(&name)) {
+                    pending.push(format!("{folder}/{name}"));
+                }
+            }
+        }
+        Ok(listing)
+    })
+    .await?
+}
+
+fn entries(folder: &str) -> Result<Vec<(String, Metadata)>> {
+    let missing = |cause: &io::Error| cause.kind() == io::ErrorKind::NotFound;
+    let reader = match fs::read_dir(folder) {
+        Err(cause) if missing(&cause) => return Ok(Vec::new()),
+        other => other.map_err(|cause| Error::io(folder, cause))?,
+    };
+    let mut found = Vec::new();
+    for entry in reader {
+        let entry = entry.map_err(|cause| Error::io(folder, cause))?;
+        let name = entry.file_name().into_string().map_err(|_| {
+            Error::new(Kind::Unsupported, format!("the name of {} is not UTF-8", entry.path().display()))
+                .hint("Rename it.")
+        })?;
+        let metadata = match entry.metadata() {
+            Err(cause) if missing(&cause) => continue,
+            // A broken link is an error and not a deletion, since its target may be on a disk that is not mounted.
+            Ok(link) if link.is_symlink() => match fs::metadata(entry.path()) {
+                Err(_) if is_hidden(&name) => continue,
+                followed => followed,
+            },
+            other => other,
+        };
+        found.push((name, metadata.map_err(|cause| Error::io(entry.path().display(), cause))?));
+    }
+    Ok(found)
+}
+
+pub async fn read(path: &str, etag: &str, range: Range<u64>) -> Result<Bytes> {
+    let (path, etag) = (path.to_owned(), etag.to_owned());
+    spawn_blocking(move || {
+        let attempt = || {
+            let mut file = File::open(&path)?;
+            let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
+            file.seek(io::SeekFrom::Start(range.start))?;
+            (&file).take(range.end - range.start).read_to_end(&mut bytes)?;
+            Ok((bytes, file.metadata()?))
+        };
+        let (bytes, afterwards) = attempt().map_err(|cause| Error::io(&path, cause))?;
+        if !etag.is_empty() && version(&afterwards) != etag {
+            return Err(Error::new(Kind::Changed, format!("{path} has changed")));
+        }
+        Ok(bytes.into())
+    })
+    .await?
+}
+
+pub async fn delete(path: &str) -> Result<()> {
+    match tokio::fs::remove_file(path).await {
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error::io(path, cause)),
+        _ => Ok(()),
+    }
+}
+
+pub struct Upload {
+    path: PathBuf,
+    file: Option<File>,
+}
+
+impl Upload {
+    pub fn new(path: &str) -> Self {
+        Self { path: path.into(), file: None }
+    }
+
+    pub async fn send(&mut self, bytes: Bytes, last: bool) -> Result<()> {
+        let (path, file) = (self.path.clone(), self.file.take());
+        let written = spawn_blocking(move || {
+            let folder = path.parent().unwrap_or(Path::new("/"));
+            let mut file = match file {
+                Some(file) => file,
+                None => fs::create_dir_all(folder).and_then(|()| File::create(&path))?,
+            };
+            file.write_all(&bytes)?;
+            // Syncing each piece spreads the wait over the copy, and reports a full disk at once.
+            file.sync_data()?;
+            if last {
+                File::open(folder)?.sync_all()?;
+            }
+            Ok(file)
+        });
+        self.file = Some(written.await?.map_err(|cause| Error::io(self.path.display(), cause))?);
+        Ok(())
+    }
+
+    pub async fn abort(self) {
+        let _ = tokio::fs::remove_file(self.path).await;
+    }
+}

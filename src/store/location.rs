@@ -1,0 +1,98 @@
+//! URIs of objects and folders. A key is literal: it is never encoded or decoded.
+
+use std::path::{Component, Path, PathBuf};
+
+use crate::error::{Error, Kind, Result};
+
+pub enum Place<'a> {
+    Disk(&'a str),
+    S3 { bucket: &'a str, key: &'a str },
+}
+
+impl<'a> Place<'a> {
+    pub fn of(uri: &'a str) -> Result<Self> {
+        match uri.split_once("://") {
+            Some((scheme, rest)) if ["s3", "s3a", "s3n"].iter().any(|known| scheme.eq_ignore_ascii_case(known)) => {
+                match rest.split_once('/').unwrap_or((rest, "")) {
+                    ("", _) => Err(unsupported(uri)),
+                    (bucket, key) => Ok(Self::S3 { bucket, key }),
+                }
+            }
+            Some(("file", path)) if path.starts_with('/') => Ok(Self::Disk(path)),
+            None if uri.starts_with("file:/") => Ok(Self::Disk(&uri["file:".len()..])),
+            None if uri.starts_with('/') => Ok(Self::Disk(uri)),
+            _ => Err(unsupported(uri)),
+        }
+    }
+}
+
+fn unsupported(uri: &str) -> Error {
+    Error::new(Kind::Unsupported, format!("`{uri}` is neither in S3 nor on this machine's disk"))
+        .hint("hiberg reads and writes s3://bucket/… and file:///… locations.")
+}
+
+/// One spelling of a folder: `s3://bucket/key` or `file:///path`, with no slash at the end.
+pub fn normalize(uri: &str) -> Result<String> {
+    Ok(match Place::of(uri)? {
+        Place::Disk("/") => return Err(unsupported(uri)),
+        Place::Disk(path) => format!("file://{}", path.trim_end_matches('/')),
+        Place::S3 { bucket, key } => format!("s3://{bucket}/{key}").trim_end_matches('/').to_owned(),
+    })
+}
+
+/// The URI of a folder that an operator typed, which may be a relative path.
+pub fn resolve(typed: &str) -> Result<String> {
+    match Place::of(typed) {
+        Ok(Place::Disk(path)) => of_path(Path::new(path)),
+        Err(_) if !typed.contains("://") => of_path(Path::new(typed)),
+        _ => normalize(typed),
+    }
+}
+
+/// Follows links as far as the path exists, so that two spellings of one folder compare equal.
+pub fn of_path(path: &Path) -> Result<String> {
+    let absolute = std::path::absolute(path).map_err(|cause| Error::io(path.display(), cause))?;
+    let mut real = PathBuf::new();
+    for component in absolute.components() {
+        if component == Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(component);
+            real = real.canonicalize().unwrap_or(real);
+        }
+    }
+    let text = real.to_str().ok_or_else(|| Error::refused(format!("the path {} is not UTF-8", real.display())))?;
+    normalize(text)
+}
+
+/// The rest of `uri` after `folder` and its slash, if it lies in that folder.
+pub fn below<'a>(folder: &str, uri: &'a str) -> Option<&'a str> {
+    uri.strip_prefix(folder)?.strip_prefix('/')
+}
+
+pub fn contains(folder: &str, uri: &str) -> bool {
+    folder == uri || below(folder, uri).is_some()
+}
+
+pub fn last_segment(uri: &str) -> &str {
+    uri.rsplit('/').next().unwrap_or(uri)
+}
+
+/// The folders that hold `uri`, from the nearest up to its bucket.
+pub fn ancestors(uri: &str) -> impl Iterator<Item = &str> {
+    uri.rmatch_indices('/').map(|(at, _)| &uri[..at]).take_while(|folder| !folder.ends_with(":/"))
+}
+
+/// Hadoop's rule for names that are no part of a table.
+pub fn is_hidden(segment: &str) -> bool {
+    segment.starts_with(['_', '.'])
+}
+
+/// A report's `bucket` and `key` columns. A file on disk has no bucket.
+pub fn bucket_and_key(uri: &str) -> (&str, &str) {
+    match Place::of(uri) {
+        Ok(Place::S3 { bucket, key }) => (bucket, key),
+        Ok(Place::Disk(path)) => ("", path),
+        Err(_) => ("", uri),
+    }
+}

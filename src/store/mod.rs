@@ -1,0 +1,171 @@
+//! Bytes in S3 or on disk, addressed by URI.
+
+mod aws;
+mod disk;
+pub mod location;
+mod retry;
+mod s3;
+mod s3_upload;
+mod traffic;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use aws::Aws;
+use bytes::Bytes;
+use location::Place;
+pub use retry::{Attempt, classify};
+pub use traffic::Traffic;
+
+use crate::error::{Error, Kind, Result};
+use crate::model::Object;
+
+/// How much of a folder a listing covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// What lies directly in it, and the names of its subfolders.
+    Level,
+    /// Its subfolders too, but for hidden ones.
+    Tree,
+    /// Hidden subfolders too.
+    Everything,
+}
+
+/// In order of URI.
+#[derive(Debug, Default)]
+pub struct Listing {
+    pub objects: Vec<Object>,
+    /// URIs, with no slash at the end.
+    pub folders: Vec<String>,
+}
+
+/// Nothing reaches the network until an `s3://` URI is used.
+#[derive(Clone)]
+pub struct Store {
+    aws: Arc<Aws>,
+}
+
+impl Store {
+    pub fn new(aws: Arc<Aws>) -> Self {
+        Self { aws }
+    }
+
+    /// A folder that does not exist is empty, as it is in S3.
+    pub async fn list(&self, folder: &str, scope: Scope) -> Result<Listing> {
+        let mut listing = match Place::of(folder)? {
+            Place::Disk(path) => disk::list(path, scope).await?,
+            Place::S3 { bucket, key } => s3::list(&self.aws, bucket, key, scope).await?,
+        };
+        listing.objects.sort_unstable_by(|a, b| a.uri.cmp(&b.uri));
+        listing.folders.sort_unstable();
+        Ok(listing)
+    }
+
+    /// Reads part of exactly the version that was listed, or fails with [`Kind::Changed`].
+    pub async fn read(&self, object: &Object, range: Range<u64>) -> Result<Bytes> {
+        let length = range.end.saturating_sub(range.start);
+        if length == 0 {
+            return Ok(Bytes::new());
+        }
+        self.aws.traffic.pace(length).await;
+        let read = match Place::of(&object.uri)? {
+            Place::Disk(path) => disk::read(path, &object.etag, range).await,
+            Place::S3 { bucket, key } => s3::get(&self.aws, bucket, key, &object.etag, Some(range)).await,
+        };
+        let bytes = read.map_err(|error| match error.kind {
+            Kind::NotFound | Kind::Changed if !object.etag.is_empty() => Error {
+                http_status: error.http_status,
+                ..Error::new(Kind::Changed, format!("{} was overwritten or deleted after it was listed", object.uri))
+                    .hint("Run `hiberg sync` to copy what is there now.")
+            },
+            _ => error,
+        })?;
+        if bytes.len() as u64 != length {
+            return Err(Error::new(Kind::Corrupt, format!("{} is not the size that was recorded for it", object.uri)));
+        }
+        self.aws.traffic.count_read(length);
+        Ok(bytes)
+    }
+
+    pub async fn get(&self, uri: &str) -> Result<Bytes> {
+        match Place::of(uri)? {
+            Place::Disk(path) => tokio::fs::read(path).await.map(Bytes::from).map_err(|cause| Error::io(path, cause)),
+            Place::S3 { bucket, key } => s3::get(&self.aws, bucket, key, "", None).await,
+        }
+    }
+
+    pub async fn put(&self, uri: &str, bytes: Bytes) -> Result<()> {
+        self.upload(uri, bytes.len() as u64)?.finish(bytes).await
+    }
+
+    /// Begins an object of about `expected_size` bytes, to be written in pieces.
+    pub fn upload(&self, uri: &str, expected_size: u64) -> Result<Upload> {
+        let target = match Place::of(uri)? {
+            Place::Disk(path) => Target::Disk(disk::Upload::new(path)),
+            Place::S3 { bucket, key } => {
+                Target::S3(Box::new(s3_upload::Upload::new(self.aws.clone(), bucket, key, expected_size)))
+            }
+        };
+        Ok(Upload { traffic: self.aws.traffic.clone(), target })
+    }
+
+    /// An object that is already gone counts as deleted.
+    pub async fn delete(&self, uris: Vec<String>) -> Result<()> {
+        use futures::{StreamExt, TryStreamExt};
+        let delete = |uri: String| async move {
+            match Place::of(&uri)? {
+                Place::Disk(path) => disk::delete(path).await,
+                Place::S3 { bucket, key } => s3::delete(&self.aws, bucket, key).await,
+            }
+        };
+        futures::stream::iter(uris).map(delete).buffer_unordered(32).try_collect().await
+    }
+
+    /// Aborts the unfinished multipart uploads whose URIs begin with `prefix`.
+    pub async fn abort_uploads(&self, prefix: &str) -> Result<()> {
+        match Place::of(prefix)? {
+            Place::Disk(_) => Ok(()),
+            Place::S3 { bucket, key } => s3_upload::abort_all(&self.aws, bucket, key).await,
+        }
+    }
+}
+
+pub struct Upload {
+    traffic: Arc<Traffic>,
+    target: Target,
+}
+
+enum Target {
+    Disk(disk::Upload),
+    S3(Box<s3_upload::Upload>),
+}
+
+impl Upload {
+    pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        self.send(bytes, false).await
+    }
+
+    /// Writes the last bytes. The object is durable once this returns.
+    pub async fn finish(&mut self, bytes: Bytes) -> Result<()> {
+        self.send(bytes, true).await
+    }
+
+    async fn send(&mut self, bytes: Bytes, last: bool) -> Result<()> {
+        let length = bytes.len() as u64;
+        self.traffic.pace(length).await;
+        match &mut self.target {
+            Target::Disk(upload) => upload.send(bytes, last).await?,
+            Target::S3(upload) => upload.send(bytes, last).await?,
+        }
+        self.traffic.count_written(length);
+        Ok(())
+    }
+
+    /// Discards what was written. Whatever this fails to remove, a later sweep finds.
+    pub async fn abort(self) {
+        match self.target {
+            Target::Disk(upload) => upload.abort().await,
+            Target::S3(upload) => upload.abort().await,
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Lists, reads and deletes in S3.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use aws_sdk_s3::Client;
+use aws_sdk_s3::config::http::HttpResponse;
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_s3::primitives::ByteStream;
+use aws_sdk_s3::types::EncodingType;
+use bytes::Bytes;
+
+use super::location::is_hidden;
+use super::{Attempt, Aws, Listing, Scope, classify};
+use crate::error::{Error, Kind, Result};
+use crate::model::{Object, partition_name};
+
+/// How long a download may go without a byte.
+const STALL: Duration = Duration::from_secs(60);
+
+/// One S3 call: what it is, for its errors, and where it goes.
+#[derive(Clone, Copy)]
+pub(super) struct Call<'a> {
+    pub aws: &'a Aws,
+    pub action: &'static str,
+    pub bucket: &'a str,
+    pub key: &'a str,
+}
+
+impl Call<'_> {
+    pub async fn send<T, E, F>(self, request: impl Fn(Client) -> F) -> Result<T>
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+        F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
+    {
+        self.aws.traffic.persist("S3", || self.try_once(&request)).await
+    }
+
+    async fn try_once<T, E, F>(self, request: &impl Fn(Client) -> F) -> Result<T, Attempt>
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+        F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
+    {
+        let client = self.aws.s3(self.bucket).await?;
+        // The SDK's futures are tens of kilobytes each, and would be part of every caller's.
+        Box::pin(request(client.clone())).await.map_err(|failure| {
+            let region = failure.raw_response().and_then(|reply| reply.headers().get("x-amz-bucket-region"));
+            let moved = region.is_some_and(|region| self.aws.redirect(self.bucket, &client, region));
+            match classify(self.action, &self.uri(), failure) {
+                Attempt::Final(error) if moved => Attempt::Broken(error),
+                other => other,
+            }
+        })
+    }
+
+    fn uri(self) -> String {
+        format!("s3://{}/{}", self.bucket, self.key)
+    }
+}
+
+pub async fn list(aws: &Aws, bucket: &str, folder: &str, scope: Scope) -> Result<Listing> {
+    // Without the slash, `p=1` would list `p=10` too.
+    let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
+    let call = Call { aws, action: "s3:ListBucket", bucket, key: &prefix };
+    let (mut listing, mut token) = (Listing::default(), None);
+    loop {
+        let request = |s3: Client| {
+            s3.list_objects_v2()
+                .bucket(bucket)
+                .prefix(&prefix)
+                .set_delimiter((scope == Scope::Level).then(|| "/".into()))
+                // XML cannot carry every character that a key can hold.
+                .encoding_type(EncodingType::Url)
+                .set_continuation_token(token.clone())
+                .send()
+        };
+        let page = call.send(request).await?;
+        let literal = |key: &str| match page.encoding_type() {
+            Some(_) => partition_name::unescape(&key.replace('+', " ")),
+            None => key.to_owned(),
+        };
+        for object in page.contents() {
+            let key = literal(object.key().unwrap_or_default());
+            if scope != Scope::Tree || !key.get(prefix.len()..).unwrap_or_default().rsplit('/').skip(1).any(is_hidden) {
+                let etag = object.e_tag().unwrap_or_default().trim_matches('"').to_owned();
+                let size = object.size().unwrap_or_default().unsigned_abs();
+                listing.objects.push(Object { uri: format!("s3://{bucket}/{key}"), etag, size });
+            }
+        }
+        for folder in page.common_prefixes().iter().filter_map(|folder| folder.prefix()).map(literal) {
+            listing.folders.push(format!("s3://{bucket}/{}", folder.strip_suffix('/').unwrap_or(&folder)));
+        }
+        token = page.next_continuation_token().map(str::to_owned);
+        match (page.is_truncated(), &token) {
+            (Some(false), _) => return Ok(listing),
+            (_, Some(_)) => {}
+            // Taking part of a listing for the whole would read as a deletion.
+            _ => {
+                return Err(
+                    Error::new(Kind::Io, format!("the listing of {} was cut short", call.uri())).hint("Try again.")
+                );
+            }
+        }
+    }
+}
+
+pub async fn get(aws: &Aws, bucket: &str, key: &str, etag: &str, range: Option<Range<u64>>) -> Result<Bytes> {
+    let call = Call { aws, action: "s3:GetObject", bucket, key };
+    let request = |s3: Client| {
+        s3.get_object()
+            .bucket(bucket)
+            .key(key)
+            .set_if_match((!etag.is_empty()).then(|| format!("\"{etag}\"")))
+            .set_range(range.as_ref().map(|range| format!("bytes={}-{}", range.start, range.end - 1)))
+            .send()
+    };
+    let download = || async {
+        let reply = call.try_once(&request).await?;
+        let length = reply.content_length().unwrap_or_default().unsigned_abs() as usize;
+        drain(reply.body, length).await.map_err(|cause| {
+            let error = Error::new(Kind::Io, format!("the download of {} broke: {cause}", call.uri()));
+            Attempt::Broken(error.hint("Check the network, then try again."))
+        })
+    };
+    aws.traffic.persist("S3", download).await
+}
+
+async fn drain(mut body: ByteStream, length: usize) -> Result<Bytes, String> {
+    let mut bytes = Vec::with_capacity(length.min(1 << 30));
+    while let Some(piece) = tokio::time::timeout(STALL, body.next()).await.map_err(|_| "it stalled")? {
+        bytes.extend_from_slice(&piece.map_err(|cause| cause.to_string())?);
+    }
+    if bytes.len() < length { Err("it ended early".into()) } else { Ok(bytes.into()) }
+}
+
+pub async fn delete(aws: &Aws, bucket: &str, key: &str) -> Result<()> {
+    let call = Call { aws, action: "s3:DeleteObject", bucket, key };
+    call.send(|s3| s3.delete_object().bucket(bucket).key(key).send()).await.map(drop)
+}

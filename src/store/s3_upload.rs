@@ -1,0 +1,160 @@
+//! Writes to S3: a small object in one request, a large one in parallel parts.
+
+use std::sync::Arc;
+
+use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart};
+use bytes::{Bytes, BytesMut};
+use tokio::task::JoinSet;
+
+use super::Aws;
+use super::s3::Call;
+use crate::error::{Error, Kind, Result};
+
+const SMALLEST_PART: u64 = 8 << 20;
+/// S3 allows 10,000. The rest is room for a file that overshoots its target.
+const PLANNED_PARTS: u64 = 5_000;
+
+struct Key {
+    aws: Arc<Aws>,
+    bucket: String,
+    key: String,
+}
+
+impl Key {
+    fn call(&self, action: &'static str) -> Call<'_> {
+        Call { aws: &self.aws, action, bucket: &self.bucket, key: &self.key }
+    }
+}
+
+pub struct Upload {
+    at: Arc<Key>,
+    part_size: usize,
+    unsent: BytesMut,
+    upload_id: Option<String>,
+    parts: JoinSet<Result<CompletedPart>>,
+    size: u64,
+}
+
+impl Upload {
+    pub fn new(aws: Arc<Aws>, bucket: &str, key: &str, expected_size: u64) -> Self {
+        Self {
+            at: Arc::new(Key { aws, bucket: bucket.into(), key: key.into() }),
+            part_size: SMALLEST_PART.max(expected_size / PLANNED_PARTS) as usize,
+            unsent: BytesMut::new(),
+            upload_id: None,
+            parts: JoinSet::new(),
+            size: 0,
+        }
+    }
+
+    pub async fn send(&mut self, mut bytes: Bytes, last: bool) -> Result<()> {
+        self.size += bytes.len() as u64;
+        while self.unsent.len() + bytes.len() > self.part_size {
+            // A copy, so that a part in flight does not keep a whole row group in memory.
+            self.unsent.extend_from_slice(&bytes.split_to(self.part_size - self.unsent.len()));
+            self.send_part().await?;
+        }
+        self.unsent.extend_from_slice(&bytes);
+        drop(bytes);
+        match (last, &self.upload_id) {
+            (false, _) => Ok(()),
+            (true, None) => self.put_whole().await,
+            (true, Some(_)) => self.complete().await,
+        }
+    }
+
+    async fn put_whole(&mut self) -> Result<()> {
+        let (at, body) = (&self.at, std::mem::take(&mut self.unsent).freeze());
+        let call = at.call("s3:PutObject");
+        call.send(|s3| s3.put_object().bucket(&at.bucket).key(&at.key).body(body.clone().into()).send()).await.map(drop)
+    }
+
+    async fn send_part(&mut self) -> Result<()> {
+        let at = self.at.clone();
+        let checksum = (!at.aws.has_custom_s3().await?).then_some(ChecksumAlgorithm::Crc32);
+        if self.upload_id.is_none() {
+            let create = |s3: aws_sdk_s3::Client| {
+                s3.create_multipart_upload()
+                    .bucket(&at.bucket)
+                    .key(&at.key)
+                    .set_checksum_algorithm(checksum.clone())
+                    .send()
+            };
+            self.upload_id = at.call("s3:PutObject").send(create).await?.upload_id;
+        }
+        let permit = at.aws.traffic.parts.clone().acquire_owned().await?;
+        let (id, number) = (self.upload_id.clone(), self.parts.len() as i32 + 1);
+        let body = std::mem::take(&mut self.unsent).freeze();
+        self.parts.spawn(async move {
+            let upload = |s3: aws_sdk_s3::Client| {
+                let part =
+                    s3.upload_part().bucket(&at.bucket).key(&at.key).set_upload_id(id.clone()).part_number(number);
+                part.set_checksum_algorithm(checksum.clone()).body(body.clone().into()).send()
+            };
+            let reply = at.call("s3:PutObject").send(upload).await?;
+            drop(permit);
+            let part = CompletedPart::builder().part_number(number).set_e_tag(reply.e_tag);
+            Ok(part.set_checksum_crc32(checksum.and(reply.checksum_crc32)).build())
+        });
+        Ok(())
+    }
+
+    async fn complete(&mut self) -> Result<()> {
+        self.send_part().await?;
+        let mut parts = Vec::new();
+        while let Some(part) = self.parts.join_next().await {
+            parts.push(part??);
+        }
+        parts.sort_by_key(CompletedPart::part_number);
+        let (at, parts) = (&self.at, CompletedMultipartUpload::builder().set_parts(Some(parts)).build());
+        let complete = |s3: aws_sdk_s3::Client| {
+            let request = s3.complete_multipart_upload().bucket(&at.bucket).key(&at.key);
+            request.set_upload_id(self.upload_id.clone()).multipart_upload(parts.clone()).send()
+        };
+        match at.call("s3:PutObject").send(complete).await {
+            // If the reply to an earlier try was lost, the upload is gone because it is complete.
+            Err(error) if matches!(error.kind, Kind::NotFound | Kind::Io) => {
+                let head =
+                    at.call("s3:GetObject").send(|s3| s3.head_object().bucket(&at.bucket).key(&at.key).send()).await;
+                if head.is_ok_and(|head| head.content_length == Some(self.size as i64)) { Ok(()) } else { Err(error) }
+            }
+            other => other.map(drop),
+        }
+    }
+
+    pub async fn abort(mut self) {
+        self.parts.shutdown().await;
+        if let Some(id) = &self.upload_id {
+            let _ = abort(&self.at.aws, &self.at.bucket, &self.at.key, id).await;
+        }
+    }
+}
+
+async fn abort(aws: &Aws, bucket: &str, key: &str, id: &str) -> Result<()> {
+    let call = Call { aws, action: "s3:AbortMultipartUpload", bucket, key };
+    match call.send(|s3| s3.abort_multipart_upload().bucket(bucket).key(key).upload_id(id).send()).await {
+        Err(Error { kind: Kind::NotFound, .. }) => Ok(()),
+        other => other.map(drop),
+    }
+}
+
+pub async fn abort_all(aws: &Aws, bucket: &str, prefix: &str) -> Result<()> {
+    let call = Call { aws, action: "s3:ListBucketMultipartUploads", bucket, key: prefix };
+    let (mut after_key, mut after_id) = (None, None);
+    loop {
+        let list = |s3: aws_sdk_s3::Client| {
+            let request = s3.list_multipart_uploads().bucket(bucket).prefix(prefix);
+            request.set_key_marker(after_key.clone()).set_upload_id_marker(after_id.clone()).send()
+        };
+        let page = call.send(list).await?;
+        for (key, id) in page.uploads().iter().filter_map(|upload| upload.key().zip(upload.upload_id())) {
+            if key.starts_with(prefix) {
+                abort(aws, bucket, key, id).await?;
+            }
+        }
+        if page.is_truncated != Some(true) || page.next_key_marker.is_none() {
+            return Ok(());
+        }
+        (after_key, after_id) = (page.next_key_marker, page.next_upload_id_marker);
+    }
+}

@@ -1,0 +1,214 @@
+//! Iceberg tables in Glue, where a table's entry points at its metadata file.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use aws_sdk_glue::types::{self, Column, StorageDescriptor, TableInput};
+use iceberg::spec::{NestedFieldRef, PrimitiveType, TableMetadata, Type};
+
+use super::{Catalog, Change, Outcome, Stored};
+use crate::error::{Error, Kind, Result};
+use crate::model::TableName;
+use crate::store::{Attempt, Aws, Store, classify, location};
+
+const METADATA_LOCATION: &str = "metadata_location";
+const MAX_COMMENT_BYTES: usize = 255;
+
+pub struct GlueCatalog {
+    aws: Arc<Aws>,
+    store: Store,
+}
+
+impl GlueCatalog {
+    pub fn new(aws: Arc<Aws>) -> Self {
+        Self { store: Store::new(aws.clone()), aws }
+    }
+
+    fn catalog_id(&self) -> Option<String> {
+        self.aws.settings.catalog_id.clone()
+    }
+
+    async fn entry(&self, name: &TableName) -> Result<Option<types::Table>> {
+        match self.aws.get_table(&name.namespace, &name.name).await {
+            Err(error) if error.kind == Kind::NotFound => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Sends a write again only if it was throttled, and so is known not to have happened.
+    async fn write<F>(&self, next: Stored, send: impl Fn() -> F) -> Result<Outcome>
+    where
+        F: Future<Output = Result<(), Attempt>>,
+    {
+        let once = || async {
+            match send().await {
+                Err(Attempt::Broken(cause)) => Ok(Some(cause)),
+                other => other.map(|()| None),
+            }
+        };
+        match self.aws.traffic.persist("Glue", once).await {
+            Ok(None) => Ok(Outcome::Committed(next.into())),
+            Ok(Some(cause)) => Ok(Outcome::Unknown { tried: Some(next.location), cause }),
+            Err(error) if error.kind == Kind::Conflict => Ok(Outcome::Conflict { tried: Some(next.location) }),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn resource(name: &TableName) -> String {
+    format!("{}.{}", name.namespace, name.name)
+}
+
+fn metadata_location(entry: &types::Table) -> Option<&String> {
+    let parameters = entry.parameters()?;
+    parameters
+        .get(METADATA_LOCATION)
+        .filter(|_| parameters.get("table_type").is_some_and(|kind| kind.eq_ignore_ascii_case("iceberg")))
+}
+
+#[async_trait]
+impl Catalog for GlueCatalog {
+    fn store(&self) -> &Store {
+        &self.store
+    }
+
+    async fn exists(&self, name: &TableName) -> Result<bool> {
+        Ok(self.entry(name).await?.is_some())
+    }
+
+    async fn default_location(&self, name: &TableName) -> Result<Option<String>> {
+        let glue = self.aws.glue().await?;
+        let request = || async {
+            let request = glue.get_database().set_catalog_id(self.catalog_id()).name(&name.namespace);
+            Box::pin(request.send()).await.map_err(|failure| classify("glue:GetDatabase", &name.namespace, failure))
+        };
+        let database = self.aws.traffic.persist("Glue", request).await.map_err(|error| match error.kind {
+            Kind::NotFound => error.hint("Create the database first, or check its name."),
+            _ => error,
+        })?;
+        let folder = database.database.and_then(|database| database.location_uri).filter(|uri| !uri.is_empty());
+        Ok(folder.and_then(|folder| location::normalize(&folder).ok()).map(|folder| format!("{folder}/{}", name.name)))
+    }
+
+    async fn load(&self, name: &TableName) -> Result<Option<Stored>> {
+        let Some(entry) = self.entry(name).await? else { return Ok(None) };
+        let location = metadata_location(&entry).ok_or_else(|| {
+            Error::refused("it is not an Iceberg table").hint("Name the migration's destination, not its source.")
+        })?;
+        Stored::read(&self.store, location).await.map(Some)
+    }
+
+    async fn create(&self, name: &TableName, metadata: &TableMetadata) -> Result<Outcome> {
+        let first = Stored::write(&self.store, metadata.clone(), None).await?;
+        let (glue, input) = (self.aws.glue().await?, table_input(name, &first, None)?);
+        let send = || async {
+            let request = glue
+                .create_table()
+                .set_catalog_id(self.catalog_id())
+                .database_name(&name.namespace)
+                .table_input(input.clone());
+            Box::pin(request.send())
+                .await
+                .map(drop)
+                .map_err(|failure| classify("glue:CreateTable", &resource(name), failure))
+        };
+        self.write(first, send).await
+    }
+
+    async fn commit(&self, name: &TableName, base: &Stored, change: &Change) -> Result<Outcome> {
+        let next = base.write_next(&self.store, change).await?;
+        // The pointer is compared here, and the version makes Glue refuse the update if it moves after that.
+        let Some(entry) = self.entry(name).await?.filter(|entry| metadata_location(entry) == Some(&base.location))
+        else {
+            return Ok(Outcome::Conflict { tried: None });
+        };
+        let version = entry.version_id().ok_or_else(|| {
+            Error::refused("Glue gave the table no version, so a commit could overwrite another")
+                .hint("Check the endpoint.")
+        })?;
+        let (glue, input) = (self.aws.glue().await?, table_input(name, &next, Some(&entry))?);
+        let send = || async {
+            let request = glue.update_table().set_catalog_id(self.catalog_id()).database_name(&name.namespace);
+            // Glue caps a table's archived versions, and Iceberg keeps its own history.
+            let request = request.table_input(input.clone()).version_id(version).skip_archive(true);
+            Box::pin(request.send())
+                .await
+                .map(drop)
+                .map_err(|failure| classify("glue:UpdateTable", &resource(name), failure))
+        };
+        self.write(next, send).await
+    }
+
+    async fn drop_table(&self, name: &TableName) -> Result<()> {
+        let glue = self.aws.glue().await?;
+        let request = || async {
+            let request =
+                glue.delete_table().set_catalog_id(self.catalog_id()).database_name(&name.namespace).name(&name.name);
+            Box::pin(request.send()).await.map_err(|failure| classify("glue:DeleteTable", &resource(name), failure))
+        };
+        match self.aws.traffic.persist("Glue", request).await {
+            Err(error) if error.kind != Kind::NotFound => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Starts from the `existing` entry, so that what others put there survives.
+fn table_input(name: &TableName, stored: &Stored, existing: Option<&types::Table>) -> Result<TableInput> {
+    let mut parameters = existing.and_then(|entry| entry.parameters.clone()).unwrap_or_default();
+    parameters.insert("table_type".into(), "ICEBERG".into());
+    if let Some(previous) = parameters.insert(METADATA_LOCATION.into(), stored.location.clone()) {
+        parameters.insert("previous_metadata_location".into(), previous);
+    }
+    let mut storage = existing
+        .and_then(|entry| entry.storage_descriptor.clone())
+        .unwrap_or_else(|| StorageDescriptor::builder().build());
+    storage.location = Some(stored.metadata.location().into());
+    storage.columns =
+        Some(stored.metadata.current_schema().as_struct().fields().iter().map(column).collect::<Result<_>>()?);
+    let input = TableInput::builder()
+        .name(&name.name)
+        .table_type("EXTERNAL_TABLE")
+        .set_description(existing.and_then(|entry| entry.description.clone()))
+        .set_owner(existing.and_then(|entry| entry.owner.clone()))
+        .set_retention(existing.map(|entry| entry.retention))
+        .set_parameters(Some(parameters))
+        .storage_descriptor(storage);
+    input.build().map_err(Error::internal)
+}
+
+fn column(field: &NestedFieldRef) -> Result<Column> {
+    let comment = field.doc.as_ref().map(|doc| {
+        let line = doc.replace(char::is_control, " ");
+        line[..line.floor_char_boundary(MAX_COMMENT_BYTES)].to_owned()
+    });
+    let parameters = [
+        ("iceberg.field.id", field.id.to_string()),
+        ("iceberg.field.optional", (!field.required).to_string()),
+        ("iceberg.field.current", "true".into()),
+    ];
+    let parameters = parameters.map(|(key, value)| (key.to_owned(), value));
+    let column = Column::builder().name(&field.name).r#type(hive_type(&field.field_type)).set_comment(comment);
+    column.set_parameters(Some(HashMap::from(parameters))).build().map_err(Error::internal)
+}
+
+/// For people and for Glue's console. Engines take the real types from the metadata file.
+fn hive_type(of: &Type) -> String {
+    use PrimitiveType::*;
+    match of {
+        Type::Primitive(Long) => "bigint".into(),
+        Type::Primitive(Time | Uuid) | Type::Variant(_) => "string".into(),
+        Type::Primitive(Timestamptz | TimestampNs | TimestamptzNs) => "timestamp".into(),
+        Type::Primitive(Fixed(_)) => "binary".into(),
+        Type::Primitive(_) => crate::schema::type_name(of),
+        Type::List(list) => format!("array<{}>", hive_type(&list.element_field.field_type)),
+        Type::Map(map) => {
+            format!("map<{},{}>", hive_type(&map.key_field.field_type), hive_type(&map.value_field.field_type))
+        }
+        Type::Struct(fields) => {
+            let fields = fields.fields().iter().map(|field| format!("{}:{}", field.name, hive_type(&field.field_type)));
+            format!("struct<{}>", fields.collect::<Vec<_>>().join(","))
+        }
+    }
+}

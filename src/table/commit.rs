@@ -1,0 +1,155 @@
+//! Commits a change exactly once, whatever becomes of the catalog's replies.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use iceberg::spec::{MAIN_BRANCH, TableMetadata};
+use iceberg::{TableRequirement, TableUpdate};
+
+use super::Table;
+use super::catalog::{Catalog, Outcome, Stored};
+use crate::error::{Error, Kind, Result};
+use crate::model::TableName;
+
+const TRIES: u32 = 8;
+
+#[derive(Clone, Debug, Default)]
+pub struct Change {
+    pub requirements: Vec<TableRequirement>,
+    /// Properties that must have these values, or be absent.
+    pub required_properties: Vec<(String, Option<String>)>,
+    pub updates: Vec<TableUpdate>,
+}
+
+impl Change {
+    /// A change that holds only for this table, with this schema and partitioning, at this snapshot.
+    pub fn on(base: &TableMetadata) -> Self {
+        Self::at(base, base.current_snapshot_id())
+    }
+
+    /// As [`Change::on`], but at the snapshot `head`.
+    pub fn at(base: &TableMetadata, head: Option<i64>) -> Self {
+        let requirements = vec![
+            TableRequirement::UuidMatch { uuid: base.uuid() },
+            TableRequirement::CurrentSchemaIdMatch { current_schema_id: base.current_schema_id() },
+            TableRequirement::DefaultSpecIdMatch { default_spec_id: base.default_partition_spec_id() },
+            TableRequirement::RefSnapshotIdMatch { r#ref: MAIN_BRANCH.into(), snapshot_id: head },
+        ];
+        Self { requirements, ..Default::default() }
+    }
+
+    pub fn move_head(&mut self, head: i64) {
+        for requirement in &mut self.requirements {
+            if let TableRequirement::RefSnapshotIdMatch { snapshot_id, .. } = requirement {
+                *snapshot_id = Some(head);
+            }
+        }
+    }
+
+    pub fn check(&self, current: &TableMetadata) -> Result<()> {
+        let same_properties =
+            self.required_properties.iter().all(|(key, value)| current.properties().get(key) == value.as_ref());
+        if same_properties && self.requirements.iter().all(|requirement| requirement.check(Some(current)).is_ok()) {
+            return Ok(());
+        }
+        let when = current.last_updated_timestamp().map(crate::model::text::moment)?;
+        Err(Error::new(Kind::Conflict, format!("another run or another writer changed the table at {when}"))
+            .hint("Nothing of theirs was overwritten. Run the command again."))
+    }
+
+    /// Whether one of our tries is in the table's history.
+    fn has_landed(&self, now: &Stored, tried_locations: &[String]) -> bool {
+        let history = now.metadata.metadata_log().iter().map(|entry| &entry.metadata_file);
+        history.chain([&now.location]).any(|location| tried_locations.contains(location))
+            || self.updates.iter().any(|update| {
+                matches!(update, TableUpdate::AddSnapshot { snapshot } if now.metadata.snapshot_by_id(snapshot.snapshot_id()).is_some())
+            })
+    }
+}
+
+impl Table {
+    pub async fn create(catalog: Arc<dyn Catalog>, name: &TableName, metadata: TableMetadata) -> Result<Self> {
+        let blame = |error: Error| error.about(name).on_destination();
+        let mut cause = None;
+        for attempt in 0..TRIES {
+            let stored = match catalog.create(name, &metadata).await.map_err(blame)? {
+                Outcome::Committed(stored) => Some(*stored),
+                Outcome::Conflict { .. } => match catalog.load(name).await {
+                    Ok(Some(stored)) => Some(stored),
+                    _ => return Err(Self::name_is_taken(name)),
+                },
+                Outcome::Unknown { cause: error, .. } => {
+                    cause = Some(error);
+                    catalog.load(name).await.map_err(blame)?
+                }
+            };
+            match stored {
+                Some(stored) if stored.metadata.uuid() == metadata.uuid() => {
+                    return Ok(Self { name: name.clone(), catalog, stored, manifests: Mutex::default() });
+                }
+                Some(_) => return Err(Self::name_is_taken(name)),
+                None => pause(attempt).await,
+            }
+        }
+        Err(blame(cause.unwrap_or_else(|| Error::internal("the table was not created"))))
+    }
+
+    pub fn name_is_taken(name: &TableName) -> Error {
+        Error::new(Kind::Conflict, format!("{name} already exists"))
+            .hint("Choose another name. If it is a migration of yours, `hiberg sync` carries it on and `hiberg delete` removes it.")
+    }
+
+    /// On success the table holds the state that this change made, or, if its reply was lost, a later one.
+    /// After an error the change may still land, so nothing that it refers to may be deleted.
+    pub async fn commit(&mut self, change: &Change) -> Result<()> {
+        self.try_commit(change).await.map_err(|error| error.about(&self.name).on_destination())
+    }
+
+    async fn try_commit(&mut self, change: &Change) -> Result<()> {
+        let mut tried_locations = Vec::new();
+        let mut cause =
+            Error::new(Kind::Conflict, "others keep changing the table").hint("Try again when they have stopped.");
+        for attempt in 0..TRIES {
+            change.check(self.metadata())?;
+            match self.catalog.commit(&self.name, &self.stored, change).await? {
+                Outcome::Committed(stored) => {
+                    self.advance(*stored).await;
+                    return Ok(());
+                }
+                Outcome::Conflict { tried } => tried_locations.extend(tried),
+                Outcome::Unknown { tried, cause: error } => {
+                    tried_locations.extend(tried);
+                    cause = error;
+                }
+            }
+            pause(attempt).await;
+            let dropped = || Error::new(Kind::Conflict, "the table was dropped").hint("Start its migration again.");
+            let now = self.catalog.load(&self.name).await?.ok_or_else(dropped)?;
+            if change.has_landed(&now, &tried_locations) {
+                self.advance(now).await;
+                return Ok(());
+            }
+            self.stored = now;
+        }
+        Err(cause)
+    }
+
+    /// Deletes the metadata files that have left the table's log, where the table asks for that.
+    async fn advance(&mut self, next: Stored) {
+        let before = std::mem::replace(&mut self.stored, next).metadata;
+        let (metadata, paths) = (self.metadata(), super::paths::Paths::of(&before));
+        if metadata.properties().get("write.metadata.delete-after-commit.enabled").is_some_and(|value| value == "true")
+        {
+            let left = before.metadata_log().iter().take_while(|entry| !metadata.metadata_log().contains(entry));
+            let ours = left.map(|entry| entry.metadata_file.clone()).filter(|uri| paths.is_ours(uri));
+            // The commit stands, and a file that stays behind harms no reader.
+            let _ = self.store().delete(ours.collect()).await;
+        }
+    }
+}
+
+async fn pause(attempt: u32) {
+    if attempt > 0 {
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(..25 << attempt))).await;
+    }
+}

@@ -1,0 +1,51 @@
+//! A manifest's entries.
+//!
+//! hiberg encodes manifests itself, because the iceberg crate's writer makes unreadable ones for partition keys that
+//! Avro cannot name, for two decimal keys and for UUID or nanosecond keys, and its reader refuses deeply nested schemas.
+
+use std::sync::Arc;
+
+use iceberg::spec::ManifestStatus;
+use serde::{Deserialize, Serialize};
+
+use crate::model::DataFile;
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub status: ManifestStatus,
+    pub snapshot_id: i64,
+    /// The data's and the file's sequence numbers. A new entry inherits them from its snapshot.
+    pub sequence_numbers: Option<(i64, i64)>,
+    pub file: DataFile,
+}
+
+/// A file of a snapshot, without its metrics.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LiveFile {
+    pub path: String,
+    pub partition: Vec<Option<Vec<u8>>>,
+    pub rows: u64,
+    pub bytes: u64,
+    /// The snapshot that added it.
+    pub snapshot_id: i64,
+    pub is_delete_file: bool,
+}
+
+impl LiveFile {
+    pub fn object(&self) -> crate::model::Object {
+        crate::model::Object { uri: self.path.clone(), etag: String::new(), size: self.bytes }
+    }
+}
+
+pub fn live_files(entries: &[Entry], are_delete_files: bool) -> Arc<[LiveFile]> {
+    let live = |entry: &Entry| LiveFile {
+        path: entry.file.path.clone(),
+        partition: entry.file.partition.clone(),
+        rows: entry.file.rows,
+        bytes: entry.file.bytes,
+        snapshot_id: entry.snapshot_id,
+        is_delete_file: are_delete_files,
+    };
+    entries.iter().filter(|entry| entry.status != ManifestStatus::Deleted).map(live).collect()
+}

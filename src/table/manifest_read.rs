@@ -1,0 +1,112 @@
+//! Reads a manifest that any engine wrote, and fills in what its entries inherit from the manifest list.
+
+use apache_avro::Reader;
+use apache_avro::types::Value as Avro;
+use iceberg::spec::{ManifestFile, ManifestStatus};
+
+use super::manifest::Entry;
+use crate::model::DataFile;
+use crate::schema::Value;
+
+pub fn read(bytes: &[u8], listed: &ManifestFile) -> Result<Vec<Entry>, String> {
+    let mut next_row_id = listed.first_row_id.map(|id| id as i64);
+    let mut entries = Vec::new();
+    for record in Reader::new(bytes).map_err(|cause| cause.to_string())? {
+        let mut entry =
+            entry(&record.map_err(|cause| cause.to_string())?, listed).ok_or("an entry lacks a required field")?;
+        if entry.status != ManifestStatus::Deleted && entry.file.first_row_id.is_none() {
+            entry.file.first_row_id = next_row_id;
+            next_row_id = next_row_id.map(|id| id.saturating_add_unsigned(entry.file.rows));
+        }
+        entries.push(entry);
+    }
+    Ok(entries)
+}
+
+fn entry(record: &Avro, listed: &ManifestFile) -> Option<Entry> {
+    let number = |record: &Avro, name: &str| field(record, name).and_then(long);
+    let file = field(record, "data_file")?;
+    let text = |name: &str| String::from_utf8(bytes(field(file, name)?)?).ok();
+    let counts = |name: &str| by_column(file, name, long);
+    let Avro::Record(partition) = field(file, "partition")? else { return None };
+    let inherited = |name| number(record, name).unwrap_or(listed.sequence_number);
+    Some(Entry {
+        status: ManifestStatus::try_from(number(record, "status")? as i32).ok()?,
+        snapshot_id: number(record, "snapshot_id").unwrap_or(listed.added_snapshot_id),
+        sequence_numbers: Some((inherited("sequence_number"), inherited("file_sequence_number"))),
+        file: DataFile {
+            path: text("file_path")?,
+            format: text("file_format")?,
+            partition: partition
+                .iter()
+                .map(|(_, value)| present(value).map_or(Some(None), |value| bytes(value).map(Some)))
+                .collect::<Option<_>>()?,
+            rows: number(file, "record_count")?.try_into().ok()?,
+            bytes: number(file, "file_size_in_bytes")?.try_into().ok()?,
+            column_sizes: counts("column_sizes"),
+            value_counts: counts("value_counts"),
+            null_counts: counts("null_value_counts"),
+            nan_counts: counts("nan_value_counts"),
+            lower_bounds: by_column(file, "lower_bounds", bytes),
+            upper_bounds: by_column(file, "upper_bounds", bytes),
+            split_offsets: items(file, "split_offsets").iter().filter_map(long).collect(),
+            sort_order_id: number(file, "sort_order_id"),
+            first_row_id: number(file, "first_row_id"),
+        },
+    })
+}
+
+fn present(value: &Avro) -> Option<&Avro> {
+    match value {
+        Avro::Null => None,
+        Avro::Union(_, inner) => present(inner),
+        other => Some(other),
+    }
+}
+
+fn field<'a>(record: &'a Avro, name: &str) -> Option<&'a Avro> {
+    let Avro::Record(fields) = record else { return None };
+    present(&fields.iter().find(|(found, _)| found == name)?.1)
+}
+
+fn items<'a>(record: &'a Avro, name: &str) -> &'a [Avro] {
+    match field(record, name) {
+        Some(Avro::Array(items)) => items,
+        _ => &[],
+    }
+}
+
+fn by_column<T>(file: &Avro, name: &str, read: fn(&Avro) -> Option<T>) -> Vec<(i32, T)> {
+    items(file, name)
+        .iter()
+        .filter_map(|pair| Some((long(field(pair, "key")?)? as i32, read(field(pair, "value")?)?)))
+        .collect()
+}
+
+fn long(value: &Avro) -> Option<i64> {
+    match value {
+        Avro::Int(value) => Some((*value).into()),
+        Avro::Long(value) => Some(*value),
+        _ => None,
+    }
+}
+
+/// Iceberg's single-value binary form.
+fn bytes(value: &Avro) -> Option<Vec<u8>> {
+    let value = match value {
+        Avro::Bytes(bytes) | Avro::Fixed(_, bytes) => return Some(bytes.clone()),
+        Avro::String(text) => return Some(text.clone().into_bytes()),
+        Avro::Uuid(uuid) => return Some(uuid.as_bytes().to_vec()),
+        Avro::Boolean(value) => Value::Boolean(*value),
+        Avro::Int(value) | Avro::Date(value) => Value::Int(*value),
+        Avro::Long(value) | Avro::TimeMicros(value) | Avro::TimestampMicros(value) | Avro::TimestampNanos(value) => {
+            Value::Long(*value)
+        }
+        Avro::LocalTimestampMicros(value) | Avro::LocalTimestampNanos(value) => Value::Long(*value),
+        Avro::Float(value) => Value::Float(*value),
+        Avro::Double(value) => Value::Double(*value),
+        Avro::Decimal(value) => Value::Decimal(Value::unscaled(&Vec::try_from(value).ok()?)?),
+        _ => return None,
+    };
+    Some(value.to_bytes())
+}

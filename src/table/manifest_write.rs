@@ -1,0 +1,237 @@
+//! Writes data manifests for format versions 2 and 3.
+
+use iceberg::spec::{
+    FieldSummary, ManifestContentType, ManifestFile, ManifestStatus, PrimitiveType, TableMetadata, Type,
+};
+use iceberg::spec::{FormatVersion, UNASSIGNED_SEQUENCE_NUMBER};
+use serde_json::{Value as Json, json};
+
+use super::avro::{Encoder, container};
+use super::manifest::Entry;
+use crate::error::{Error, Result};
+use crate::schema::Value;
+
+/// Before compression.
+const TARGET_BYTES: usize = 8 << 20;
+
+pub struct ManifestWriter {
+    spec_id: i32,
+    partition_types: Vec<PrimitiveType>,
+    has_row_ids: bool,
+    avro_schema: String,
+    header: Vec<(&'static str, String)>,
+}
+
+impl ManifestWriter {
+    pub fn new(table: &TableMetadata, spec_id: i32) -> Result<Self> {
+        let schema = table.current_schema();
+        let spec = table
+            .partition_spec_by_id(spec_id)
+            .ok_or_else(|| Error::internal("a manifest has an unknown partition spec"))?;
+        let (mut partition_types, mut partition_fields) = (Vec::new(), Vec::new());
+        for field in spec.partition_type(schema)?.fields() {
+            let of =
+                field.field_type.as_primitive_type().ok_or_else(|| Error::internal("a partition field is nested"))?;
+            partition_fields.push(optional(&avro_name(&field.name), field.id, avro_type(of, field.id)?));
+            partition_types.push(of.clone());
+        }
+        let has_row_ids = table.format_version() >= FormatVersion::V3;
+        let header = vec![
+            ("schema", serde_json::to_string(schema)?),
+            ("schema-id", schema.schema_id().to_string()),
+            ("partition-spec", serde_json::to_string(spec.fields())?),
+            ("partition-spec-id", spec_id.to_string()),
+            ("format-version", (table.format_version() as u8).to_string()),
+            ("content", "data".into()),
+        ];
+        let avro_schema = entry_schema(partition_fields, has_row_ids).to_string();
+        Ok(Self { spec_id, partition_types, has_row_ids, avro_schema, header })
+    }
+
+    /// Takes as many of `entries` as fill one manifest. Returns their number, the file, and its line in the manifest list.
+    pub fn write(&self, entries: &[Entry], path: String, snapshot_id: i64) -> Result<(usize, Vec<u8>, ManifestFile)> {
+        let (mut records, mut taken) = (Encoder::default(), 0);
+        while taken < entries.len() && records.0.len() < TARGET_BYTES {
+            self.encode(&mut records, &entries[taken])?;
+            taken += 1;
+        }
+        let entries = &entries[..taken];
+        let bytes = container(&self.avro_schema, &self.header, taken, &records.0).map_err(Error::internal)?;
+        let with = |status| entries.iter().filter(move |entry| entry.status == status);
+        let (files, rows) = (
+            |status| Some(with(status).count() as u32),
+            |status| Some(with(status).map(|entry| entry.file.rows).sum()),
+        );
+        let oldest =
+            with(ManifestStatus::Existing).filter_map(|entry| entry.sequence_numbers).map(|(data, _)| data).min();
+        let listed = ManifestFile {
+            manifest_path: path,
+            manifest_length: bytes.len() as i64,
+            partition_spec_id: self.spec_id,
+            content: ManifestContentType::Data,
+            sequence_number: UNASSIGNED_SEQUENCE_NUMBER,
+            min_sequence_number: oldest.unwrap_or(UNASSIGNED_SEQUENCE_NUMBER),
+            added_snapshot_id: snapshot_id,
+            added_files_count: files(ManifestStatus::Added),
+            existing_files_count: files(ManifestStatus::Existing),
+            deleted_files_count: files(ManifestStatus::Deleted),
+            added_rows_count: rows(ManifestStatus::Added),
+            existing_rows_count: rows(ManifestStatus::Existing),
+            deleted_rows_count: rows(ManifestStatus::Deleted),
+            partitions: Some(
+                (0..self.partition_types.len()).map(|field| self.summary(entries, field)).collect::<Result<_>>()?,
+            ),
+            key_metadata: None,
+            first_row_id: None,
+        };
+        Ok((taken, bytes, listed))
+    }
+
+    fn partition_value(&self, entry: &Entry, field: usize) -> Result<Option<Value>> {
+        let misfit = || Error::internal(format!("the partition of {} does not fit the table's spec", entry.file.path));
+        let stored = entry.file.partition.get(field).ok_or_else(misfit)?;
+        stored
+            .as_ref()
+            .map(|bytes| Value::from_bytes(bytes, &self.partition_types[field]).ok_or_else(misfit))
+            .transpose()
+    }
+
+    fn summary(&self, entries: &[Entry], field: usize) -> Result<FieldSummary> {
+        let values = entries.iter().map(|entry| self.partition_value(entry, field)).collect::<Result<Vec<_>>>()?;
+        let is_nan = |value: &&Value| value.partial_cmp(value).is_none();
+        let ordered = || values.iter().flatten().filter(|value| !is_nan(value));
+        let order = |a: &&Value, b: &&Value| a.total_cmp(b);
+        Ok(FieldSummary {
+            contains_null: values.contains(&None),
+            contains_nan: Some(values.iter().flatten().any(|value| is_nan(&value))),
+            lower_bound: ordered().min_by(order).map(|value| value.to_bytes().into()),
+            upper_bound: ordered().max_by(order).map(|value| value.to_bytes().into()),
+        })
+    }
+
+    /// Follows [`entry_schema`] field by field.
+    fn encode(&self, out: &mut Encoder, entry: &Entry) -> Result<()> {
+        let file = &entry.file;
+        out.long(entry.status as i64);
+        out.optional(Some(entry.snapshot_id), Encoder::long);
+        out.optional(entry.sequence_numbers.map(|(data, _)| data), Encoder::long);
+        out.optional(entry.sequence_numbers.map(|(_, file)| file), Encoder::long);
+        out.long(0);
+        out.bytes(file.path.as_bytes());
+        out.bytes(file.format.as_bytes());
+        for (field, of) in self.partition_types.iter().enumerate() {
+            out.optional(self.partition_value(entry, field)?, |out, value| encode_value(out, &value, of));
+        }
+        out.long(file.rows as i64);
+        out.long(file.bytes as i64);
+        for counts in [&file.column_sizes, &file.value_counts, &file.null_counts, &file.nan_counts] {
+            out.optional(Some(counts), |out, counts| {
+                out.array(counts, |out, &(id, count)| [id.into(), count].into_iter().for_each(|n| out.long(n)))
+            });
+        }
+        for bounds in [&file.lower_bounds, &file.upper_bounds] {
+            let bound = |out: &mut Encoder, (id, bytes): &(i32, Vec<u8>)| {
+                out.long((*id).into());
+                out.bytes(bytes);
+            };
+            out.optional(Some(bounds), |out, bounds| out.array(bounds, bound));
+        }
+        let offsets = Some(&file.split_offsets).filter(|offsets| !offsets.is_empty());
+        out.optional(offsets, |out, offsets| out.array(offsets, |out, &offset| out.long(offset)));
+        out.optional(file.sort_order_id, Encoder::long);
+        if self.has_row_ids {
+            out.optional(file.first_row_id, Encoder::long);
+        }
+        Ok(())
+    }
+}
+
+fn encode_value(out: &mut Encoder, value: &Value, of: &PrimitiveType) {
+    match (value, of) {
+        (Value::Int(value), _) => out.long((*value).into()),
+        (Value::Long(value), _) => out.long(*value),
+        (Value::Bytes(bytes), PrimitiveType::String | PrimitiveType::Binary) => out.bytes(bytes),
+        (Value::Decimal(value), PrimitiveType::Decimal { precision, .. }) => {
+            out.0.extend(&value.to_be_bytes()[16 - Type::decimal_required_bytes(*precision).unwrap_or(16) as usize..]);
+        }
+        _ => out.0.extend(value.to_bytes()),
+    }
+}
+
+/// As Iceberg's Java library makes a name safe. Readers find the field by its id.
+fn avro_name(name: &str) -> String {
+    let safe = |(at, c): (usize, char)| match c {
+        '0'..='9' if at == 0 => format!("_{c}"),
+        c if c.is_ascii_alphanumeric() || c == '_' => c.to_string(),
+        c => format!("_x{:X}", u32::from(c)),
+    };
+    name.char_indices().map(safe).collect()
+}
+
+fn avro_type(of: &PrimitiveType, field_id: i32) -> Result<Json> {
+    use PrimitiveType::*;
+    let name = format!("fixed_{field_id}");
+    let instant = |unit: &str, zoned: bool| json!({"type": "long", "logicalType": format!("timestamp-{unit}"), "adjust-to-utc": zoned});
+    Ok(match of {
+        Boolean | Int | Long | Float | Double | String => json!(of.to_string()),
+        Binary => json!("bytes"),
+        Date => json!({"type": "int", "logicalType": "date"}),
+        Time => json!({"type": "long", "logicalType": "time-micros"}),
+        Timestamp | Timestamptz => instant("micros", *of == Timestamptz),
+        TimestampNs | TimestamptzNs => instant("nanos", *of == TimestamptzNs),
+        Uuid => json!({"type": "fixed", "name": name, "size": 16, "logicalType": "uuid"}),
+        Fixed(size) => json!({"type": "fixed", "name": name, "size": size}),
+        Decimal { precision, scale } => {
+            let size = Type::decimal_required_bytes(*precision)?;
+            json!({"type": "fixed", "name": name, "size": size, "logicalType": "decimal", "precision": precision, "scale": scale})
+        }
+    })
+}
+
+fn required(name: &str, id: i32, of: impl Into<Json>) -> Json {
+    json!({"name": name, "type": of.into(), "field-id": id})
+}
+
+fn optional(name: &str, id: i32, of: impl Into<Json>) -> Json {
+    json!({"name": name, "type": ["null", of.into()], "default": null, "field-id": id})
+}
+
+fn record(name: &str, fields: Vec<Json>) -> Json {
+    json!({"type": "record", "name": name, "fields": fields})
+}
+
+/// The ids are those of the Iceberg specification's "Manifests".
+fn entry_schema(partition_fields: Vec<Json>, has_row_ids: bool) -> Json {
+    let by_column = |name: &str, id: i32, key_id: i32, of: &str| {
+        let pair = record(
+            &format!("k{key_id}_v{}", key_id + 1),
+            vec![required("key", key_id, "int"), required("value", key_id + 1, of)],
+        );
+        optional(name, id, json!({"type": "array", "items": pair, "logicalType": "map"}))
+    };
+    let mut file = vec![
+        required("content", 134, "int"),
+        required("file_path", 100, "string"),
+        required("file_format", 101, "string"),
+        required("partition", 102, record("r102", partition_fields)),
+        required("record_count", 103, "long"),
+        required("file_size_in_bytes", 104, "long"),
+        by_column("column_sizes", 108, 117, "long"),
+        by_column("value_counts", 109, 119, "long"),
+        by_column("null_value_counts", 110, 121, "long"),
+        by_column("nan_value_counts", 137, 138, "long"),
+        by_column("lower_bounds", 125, 126, "bytes"),
+        by_column("upper_bounds", 128, 129, "bytes"),
+        optional("split_offsets", 132, json!({"type": "array", "items": "long", "element-id": 133})),
+        optional("sort_order_id", 140, "int"),
+    ];
+    file.extend(has_row_ids.then(|| optional("first_row_id", 142, "long")));
+    let entry = vec![
+        required("status", 0, "int"),
+        optional("snapshot_id", 1, "long"),
+        optional("sequence_number", 3, "long"),
+        optional("file_sequence_number", 4, "long"),
+        required("data_file", 2, record("r2", file)),
+    ];
+    record("manifest_entry", entry)
+}

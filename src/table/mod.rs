@@ -1,0 +1,111 @@
+//! Iceberg tables: their catalogs, their manifests, and the one way in which they are changed.
+
+mod avro;
+pub mod catalog;
+mod commit;
+mod expire;
+mod manifest;
+mod manifest_read;
+mod manifest_write;
+pub mod paths;
+mod snapshot;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+pub use catalog::{Catalog, Stored};
+pub use commit::Change;
+pub use expire::Retention;
+use futures::{StreamExt, TryStreamExt};
+use iceberg::spec::{ManifestContentType, ManifestFile, ManifestList, Snapshot, TableMetadata};
+pub use manifest::LiveFile;
+pub use snapshot::NewSnapshot;
+
+use crate::error::{Error, Kind, Result};
+use crate::model::{TableName, locked};
+use crate::store::Store;
+
+/// A table as it was last loaded or committed.
+pub struct Table {
+    pub name: TableName,
+    catalog: Arc<dyn Catalog>,
+    stored: Stored,
+    /// The live files of each manifest that has been read or written. A manifest never changes.
+    manifests: Mutex<HashMap<String, Arc<[LiveFile]>>>,
+}
+
+impl Table {
+    pub async fn load(catalog: Arc<dyn Catalog>, name: &TableName) -> Result<Option<Self>> {
+        let stored = catalog.load(name).await.map_err(|error| error.about(name).on_destination())?;
+        Ok(stored.map(|stored| Self { name: name.clone(), catalog, stored, manifests: Mutex::default() }))
+    }
+
+    pub async fn open(catalog: Arc<dyn Catalog>, name: &TableName) -> Result<Self> {
+        Self::load(catalog, name).await?.ok_or_else(|| Self::not_found(name))
+    }
+
+    pub fn not_found(name: &TableName) -> Error {
+        Error::new(Kind::NotFound, format!("there is no Iceberg table {name}"))
+            .hint("Check the name, or begin its migration with `hiberg start`.")
+    }
+
+    pub fn metadata(&self) -> &TableMetadata {
+        &self.stored.metadata
+    }
+
+    pub fn metadata_location(&self) -> &str {
+        &self.stored.location
+    }
+
+    pub fn store(&self) -> &Store {
+        self.catalog.store()
+    }
+
+    /// Removes the table from its catalog, and none of its files.
+    pub async fn drop_entry(&self) -> Result<()> {
+        self.catalog.drop_table(&self.name).await.map_err(|error| error.about(&self.name).on_destination())
+    }
+
+    pub async fn manifest_list(&self, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {
+        let bytes = self.store().get(snapshot.manifest_list()).await.map_err(Error::on_destination)?;
+        let list = ManifestList::parse_with_version(&bytes, self.metadata().format_version());
+        Ok(list.map_err(|cause| damaged(snapshot.manifest_list(), cause))?.consume_entries().into_iter().collect())
+    }
+
+    pub fn known_manifest(&self, path: &str) -> Option<Arc<[LiveFile]>> {
+        locked(&self.manifests).get(path).cloned()
+    }
+
+    /// Spares a read of a manifest whose files are known from elsewhere.
+    pub fn remember_manifest(&self, path: &str, files: Arc<[LiveFile]>) {
+        locked(&self.manifests).insert(path.into(), files);
+    }
+
+    /// The live files of each of `manifests`, in the same order.
+    pub async fn live_files(&self, manifests: &[ManifestFile]) -> Result<Vec<Arc<[LiveFile]>>> {
+        let read = |position: usize| async move {
+            let manifest = &manifests[position];
+            if let Some(files) = self.known_manifest(&manifest.manifest_path) {
+                return Ok(files);
+            }
+            let files =
+                manifest::live_files(&self.entries(manifest).await?, manifest.content == ManifestContentType::Deletes);
+            self.remember_manifest(&manifest.manifest_path, files.clone());
+            Ok(files)
+        };
+        futures::stream::iter(0..manifests.len()).map(read).buffered(4).try_collect().await
+    }
+
+    async fn entries(&self, manifest: &ManifestFile) -> Result<Vec<manifest::Entry>> {
+        let bytes = self.store().get(&manifest.manifest_path).await.map_err(Error::on_destination)?;
+        let listed = manifest.clone();
+        let entries = tokio::task::spawn_blocking(move || manifest_read::read(&bytes, &listed)).await?;
+        entries.map_err(|cause| damaged(&manifest.manifest_path, cause))
+    }
+}
+
+fn damaged(uri: &str, cause: impl std::fmt::Display) -> Error {
+    Error::new(Kind::Corrupt, format!("{uri} cannot be read: {cause}"))
+        .hint("Restore that file, or roll the table back to a snapshot before it.")
+        .on_destination()
+}

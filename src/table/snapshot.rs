@@ -1,0 +1,211 @@
+//! The one producer of snapshots: it adds files, removes files, or both.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use iceberg::TableUpdate;
+use iceberg::io::FileIO;
+use iceberg::spec::{
+    FormatVersion, MAIN_BRANCH, ManifestContentType, ManifestFile, ManifestListWriter, ManifestStatus, Operation,
+    Snapshot, SnapshotReference, SnapshotRetention, Summary,
+};
+
+use super::Table;
+use super::manifest::{self, Entry};
+use super::manifest_write::ManifestWriter;
+use super::paths::Paths;
+use crate::error::{Error, Kind, Result};
+use crate::model::{DataFile, locked};
+
+/// Small manifests are merged once there are this many. Larger ones are left alone, which bounds a commit's cost.
+const MERGE_AT: usize = 16;
+const SMALL_MANIFEST_BYTES: i64 = 256 << 10;
+
+#[derive(Default)]
+pub struct NewSnapshot {
+    /// In the table's current partition spec.
+    pub added: Vec<DataFile>,
+    pub removed: HashSet<String>,
+    /// Whether the same rows merely move to other files.
+    pub same_rows: bool,
+    /// Goes into the summary.
+    pub marks: HashMap<String, String>,
+}
+
+impl Table {
+    /// Writes the snapshot's manifests under the name of `run`, and returns its id and the updates that make it current.
+    pub async fn stage(&self, run: &str, new: NewSnapshot) -> Result<(i64, Vec<TableUpdate>)> {
+        let metadata = self.metadata();
+        let parent = metadata.current_snapshot();
+        let id = (uuid::Uuid::new_v4().as_u64_pair().1 as i64 ^ fastrand::i64(..)) & i64::MAX;
+        let mut manifests = match parent {
+            Some(parent) => self.manifest_list(parent).await?,
+            None => Vec::new(),
+        };
+        manifests.retain(|manifest| manifest.has_added_files() || manifest.has_existing_files());
+        let (mut manifests, mut entries) = self.take_apart(manifests, &new.removed, id).await?;
+        let gone =
+            entries.values().flatten().filter(|entry| entry.status == ManifestStatus::Deleted).map(|entry| &entry.file);
+        let (gone, added) = (Totals::of(gone), Totals::of(&new.added));
+        if gone.files != new.removed.len() as u64 {
+            return Err(Error::new(
+                Kind::Conflict,
+                format!("{}: a file to be replaced is no longer in the table", self.name),
+            ));
+        }
+        let entry = |file| Entry { status: ManifestStatus::Added, snapshot_id: id, sequence_numbers: None, file };
+        entries.entry(metadata.default_partition_spec_id()).or_default().extend(new.added.into_iter().map(entry));
+        for (spec_id, entries) in entries {
+            manifests.extend(self.write_manifests(run, id, spec_id, &entries).await?);
+        }
+        let listed = manifests.iter().map(|manifest| manifest.manifest_path.as_str()).collect::<HashSet<_>>();
+        locked(&self.manifests).retain(|path, _| listed.contains(path.as_str()));
+
+        let (list, row_range) = self.write_list(run, id, manifests).await?;
+        let mut summary = summary(parent.map(|parent| parent.summary()), added, gone, new.same_rows);
+        summary.additional_properties.extend(new.marks);
+        let snapshot = Snapshot::builder()
+            .with_snapshot_id(id)
+            .with_parent_snapshot_id(parent.map(|parent| parent.snapshot_id()))
+            .with_sequence_number(metadata.next_sequence_number())
+            // Readers refuse a table whose history runs backwards, as it would after a commit from a fast clock.
+            .with_timestamp_ms(chrono::Utc::now().timestamp_millis().max(metadata.last_updated_ms()))
+            .with_manifest_list(list)
+            .with_summary(summary)
+            .with_schema_id(metadata.current_schema_id());
+        let snapshot = match row_range {
+            Some((first, count)) => snapshot.with_row_range(first, count).build(),
+            None => snapshot.build(),
+        };
+        Ok((id, vec![TableUpdate::AddSnapshot { snapshot }, Self::set_head(id)]))
+    }
+
+    pub fn set_head(snapshot_id: i64) -> TableUpdate {
+        let reference = SnapshotReference::new(snapshot_id, SnapshotRetention::branch(None, None, None));
+        TableUpdate::SetSnapshotRef { ref_name: MAIN_BRANCH.into(), reference }
+    }
+
+    /// Splits off the manifests that hold a removed file or are due to be merged, as entries by partition spec.
+    async fn take_apart(
+        &self,
+        manifests: Vec<ManifestFile>,
+        removed: &HashSet<String>,
+        snapshot_id: i64,
+    ) -> Result<(Vec<ManifestFile>, BTreeMap<i32, Vec<Entry>>)> {
+        let is_data = |manifest: &ManifestFile| manifest.content == ManifestContentType::Data;
+        let is_small = |manifest: &ManifestFile| is_data(manifest) && manifest.manifest_length < SMALL_MANIFEST_BYTES;
+        let merging = manifests.iter().filter(|manifest| is_small(manifest)).count() >= MERGE_AT;
+        let files = if removed.is_empty() { Vec::new() } else { self.live_files(&manifests).await? };
+        let (mut kept, mut entries) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        for (position, manifest) in manifests.into_iter().enumerate() {
+            let loses_a_file =
+                files.get(position).is_some_and(|files| files.iter().any(|file| removed.contains(&file.path)));
+            if !(is_data(&manifest) && loses_a_file || merging && is_small(&manifest)) {
+                kept.push(manifest);
+                continue;
+            }
+            let live =
+                self.entries(&manifest).await?.into_iter().filter(|entry| entry.status != ManifestStatus::Deleted);
+            entries.entry(manifest.partition_spec_id).or_default().extend(live.map(|entry| {
+                match removed.contains(&entry.file.path) {
+                    true => Entry { status: ManifestStatus::Deleted, snapshot_id, ..entry },
+                    false => Entry { status: ManifestStatus::Existing, ..entry },
+                }
+            }));
+        }
+        Ok((kept, entries))
+    }
+
+    async fn write_manifests(
+        &self,
+        run: &str,
+        snapshot_id: i64,
+        spec_id: i32,
+        mut entries: &[Entry],
+    ) -> Result<Vec<ManifestFile>> {
+        let (writer, paths) = (ManifestWriter::new(self.metadata(), spec_id)?, Paths::of(self.metadata()));
+        let mut manifests = Vec::new();
+        while !entries.is_empty() {
+            let (taken, bytes, manifest) = writer.write(entries, paths.new_avro_file(run, "manifest"), snapshot_id)?;
+            self.store().put(&manifest.manifest_path, bytes.into()).await.map_err(Error::on_destination)?;
+            self.remember_manifest(&manifest.manifest_path, manifest::live_files(&entries[..taken], false));
+            manifests.push(manifest);
+            entries = &entries[taken..];
+        }
+        Ok(manifests)
+    }
+
+    /// Returns the list's URI and, from format version 3, the first and the number of the row ids that it assigned.
+    async fn write_list(
+        &self,
+        run: &str,
+        id: i64,
+        manifests: Vec<ManifestFile>,
+    ) -> Result<(String, Option<(u64, u64)>)> {
+        let metadata = self.metadata();
+        let (parent, sequence, first_row_id) =
+            (metadata.current_snapshot_id(), metadata.next_sequence_number(), metadata.next_row_id());
+        // Written to memory first, so that every byte leaves through the one store.
+        let buffer = FileIO::new_with_memory().new_output("memory://list")?;
+        let mut writer = match metadata.format_version() {
+            FormatVersion::V1 => {
+                return Err(
+                    Error::refused(format!("{} has format version 1", self.name)).hint("Upgrade it to version 2.")
+                );
+            }
+            FormatVersion::V2 => ManifestListWriter::v2(buffer.writer().await?, id, parent, sequence),
+            FormatVersion::V3 => {
+                ManifestListWriter::v3(buffer.writer().await?, id, parent, sequence, Some(first_row_id))
+            }
+        };
+        writer.add_manifests(manifests.into_iter())?;
+        let row_range = writer.next_row_id().map(|next| (first_row_id, next - first_row_id));
+        writer.close().await?;
+        let uri = Paths::of(metadata).new_avro_file(run, "list");
+        self.store().put(&uri, buffer.to_input_file().read().await?).await.map_err(Error::on_destination)?;
+        Ok((uri, row_range))
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    files: u64,
+    rows: u64,
+    bytes: u64,
+}
+
+impl Totals {
+    fn of<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> Self {
+        let add = |sum: Self, file: &DataFile| Self {
+            files: sum.files + 1,
+            rows: sum.rows + file.rows,
+            bytes: sum.bytes + file.bytes,
+        };
+        files.into_iter().fold(Self::default(), add)
+    }
+}
+
+fn summary(parent: Option<&Summary>, added: Totals, gone: Totals, same_rows: bool) -> Summary {
+    let figures = [
+        ("added-data-files", added.files, "deleted-data-files", gone.files, "total-data-files"),
+        ("added-records", added.rows, "deleted-records", gone.rows, "total-records"),
+        ("added-files-size", added.bytes, "removed-files-size", gone.bytes, "total-files-size"),
+        ("", 0, "", 0, "total-delete-files"),
+        ("", 0, "", 0, "total-position-deletes"),
+        ("", 0, "", 0, "total-equality-deletes"),
+    ];
+    let mut properties = HashMap::from([("engine-name".to_owned(), "hiberg".to_owned())]);
+    for (added_key, added, gone_key, gone, total_key) in figures {
+        let changes = [(added_key, added), (gone_key, gone)].into_iter().filter(|&(_, figure)| figure > 0);
+        // A total that the parent lacks is left out, not guessed.
+        let before = parent.map_or(Some(0), |parent| parent.additional_properties.get(total_key)?.parse::<u64>().ok());
+        let total = before.and_then(|before| (before + added).checked_sub(gone)).map(|total| (total_key, total));
+        properties.extend(changes.chain(total).map(|(key, figure)| (key.to_owned(), figure.to_string())));
+    }
+    let operation = match (added.files, gone.files) {
+        (_, 0) => Operation::Append,
+        (0, _) => Operation::Delete,
+        _ if same_rows => Operation::Replace,
+        _ => Operation::Overwrite,
+    };
+    Summary { operation, additional_properties: properties }
+}

@@ -1,0 +1,130 @@
+//! Reads both sides in full, and compares their digests unit by unit.
+//!
+//! The record only says which objects to hold against which files. Were it wrong, the digests would differ.
+//! The source is read through the policies, so what they dropped or nulled is not taken for damage.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use futures::{StreamExt, TryStreamExt};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::digest::Digest;
+use super::{Progress, Verification, Verifier};
+use crate::error::{Error, Kind, Result};
+use crate::model::{KeptRows, text};
+use crate::record::{LiveUnit, Record};
+use crate::rewrite::{Engine, Fault, Item, Reader};
+use crate::schema::{Target, Value};
+
+struct Comparer {
+    reader: Arc<Reader>,
+    record: Arc<Record>,
+    progress: Arc<Progress>,
+}
+
+#[derive(Default)]
+struct Compared {
+    rows: u64,
+    damage: Option<String>,
+}
+
+impl Verifier<'_> {
+    pub(super) fn target(&self) -> Target {
+        let schema = self.table.metadata().current_schema().clone();
+        Target { schema, declared: self.source.declared.clone(), settings: self.migration.settings.clone() }
+    }
+
+    /// Partitions that are known to differ already are not read.
+    pub(super) async fn compare_values(&self, engine: Arc<Engine>, verification: &mut Verification) -> Result<()> {
+        let reader = Reader::new(engine, self.target().into(), self.source.store.clone(), self.table.store().clone())?;
+        let comparer =
+            Arc::new(Comparer { reader: reader.into(), record: self.record.clone(), progress: self.progress.clone() });
+        let mut units = Vec::new();
+        for (position, partition) in
+            verification.partitions.iter().enumerate().filter(|(_, partition)| !partition.differs())
+        {
+            let gone = Arc::new(partition.kept.iter().cloned().collect::<std::collections::HashSet<_>>());
+            units.extend(
+                self.record.units_of(&partition.name).iter().map(|unit| (position, unit.clone(), gone.clone())),
+            );
+        }
+        let rows = units.iter().map(|(_, unit, _)| unit.summary.rows).sum::<u64>();
+        self.progress.done.store(0, Relaxed);
+        self.progress.total.store(2 * rows, Relaxed);
+        let compare = move |(position, unit, gone): (usize, LiveUnit, Arc<std::collections::HashSet<String>>)| {
+            let comparer = comparer.clone();
+            AbortOnDropHandle::new(tokio::spawn(async move {
+                Ok::<_, Error>((position, comparer.compare(&unit, &gone).await?))
+            }))
+        };
+        let mut compared = futures::stream::iter(units).map(compare).buffer_unordered(32).map(|joined| joined?).boxed();
+        while let Some((position, Compared { rows, damage })) = compared.try_next().await? {
+            verification.rows_compared += rows;
+            verification.partitions[position].damage.extend(damage);
+        }
+        (verification.deep, verification.rows_not_compared) = (true, rows - verification.rows_compared);
+        Ok(())
+    }
+}
+
+impl Comparer {
+    async fn compare(&self, unit: &LiveUnit, gone: &std::collections::HashSet<String>) -> Result<Compared> {
+        let damaged = |damage: String| Ok(Compared { rows: unit.summary.rows, damage: Some(damage) });
+        let partition = self
+            .reader
+            .target
+            .partition_values(&unit.summary.partition)
+            .map_err(|finding| Error::refused(finding.sentence()))?;
+        let mut inputs = self.record.inputs(unit).await?;
+        inputs.retain(|input| !gone.contains(&input.object.uri));
+        let mut probed = false;
+        let source = loop {
+            let items = inputs.iter().map(|input| Item::of_source(input.object.clone(), input.rows)).collect();
+            match self.digest(items, &partition).await {
+                Ok(digest) => break digest,
+                Err(Fault { error, .. }) if error.kind == Kind::Archived && !probed => {
+                    inputs = self.reader.without_archived(inputs).await?;
+                    probed = true;
+                }
+                Err(Fault { error, .. }) if error.kind.is_bad_object() || error.kind == Kind::BadValue => {
+                    return damaged(error.message);
+                }
+                Err(Fault { error, .. }) => return Err(error),
+            }
+        };
+        let whole = |file: &crate::table::LiveFile| KeptRows {
+            file: file.object(),
+            ranges: std::iter::once(0..file.rows).collect(),
+        };
+        let rows = if inputs.len() as u64 == unit.summary.objects {
+            unit.files.iter().map(whole).collect()
+        } else {
+            unit.rows_of(&inputs)
+        };
+        let table = match self.digest(rows.into_iter().map(Item::of_table).collect(), &[]).await {
+            Err(Fault { error, .. }) if error.concerns_one_object() && error.kind != Kind::Denied => {
+                return damaged(error.message);
+            }
+            other => other.map_err(|fault| fault.error)?,
+        };
+        if (source.rows, source.whole_rows) == (table.rows, table.whole_rows) {
+            return Ok(Compared { rows: source.rows, damage: None });
+        }
+        let fields =
+            self.reader.target.schema.as_struct().fields().iter().zip(source.columns.iter().zip(&table.columns));
+        let columns =
+            fields.filter(|(_, (source, table))| source != table).map(|(field, _)| &field.name).collect::<Vec<_>>();
+        let what = if columns.is_empty() { "rows".into() } else { format!("values of {}", text::some_of(&columns)) };
+        damaged(format!("the {what} in {} are not those of the source", unit.files[0].path))
+    }
+
+    async fn digest(&self, items: Vec<Item>, partition: &[Option<Value>]) -> Result<Digest, Fault> {
+        let (mut scan, mut digest) = (self.reader.scan(items, partition.to_vec(), Digest::of), Digest::default());
+        while let Some((piece, _memory)) = scan.next().await? {
+            self.progress.done.fetch_add(piece.rows, Relaxed);
+            digest.add(&piece);
+        }
+        Ok(digest)
+    }
+}

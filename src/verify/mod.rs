@@ -1,0 +1,112 @@
+//! Compares a table with its source as it is now.
+
+mod deep;
+mod digest;
+mod standing;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+pub use standing::{PartitionStanding, SkippedObject};
+
+use crate::error::Result;
+use crate::hive::Source;
+use crate::journal::Journal;
+use crate::model::{TableName, text};
+use crate::record::{Migration, Record};
+use crate::rewrite::Engine;
+use crate::table::Table;
+
+/// How far a verify has come: in partitions while it lists, then in rows while it compares values.
+#[derive(Debug, Default)]
+pub struct Progress {
+    pub done: AtomicU64,
+    pub total: AtomicU64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Verification {
+    pub destination: TableName,
+    pub snapshot_id: Option<i64>,
+    pub at: DateTime<Utc>,
+    pub deep: bool,
+    pub matches: bool,
+    pub partition_count: u64,
+    pub source_objects: u64,
+    pub table_rows: u64,
+    /// Rows whose every value was compared.
+    pub rows_compared: u64,
+    /// Rows whose source object is archived, or gone under `--source-deletes keep`.
+    pub rows_not_compared: u64,
+    /// What the policies did, which is no difference.
+    pub values_set_null: u64,
+    pub columns_dropped: Vec<String>,
+    pub columns_set_null: Vec<String>,
+    pub skipped_objects: Vec<SkippedObject>,
+    pub stray_objects: Vec<String>,
+    /// What is wrong with the table as a whole.
+    pub table_differences: Vec<String>,
+    /// The partitions that differ, or all of them where [`Verifier::standing`] made this.
+    pub partitions: Vec<PartitionStanding>,
+}
+
+impl Verification {
+    /// One line for each difference, naming its partition.
+    pub fn differences(&self) -> Vec<String> {
+        let of_partitions =
+            self.partitions.iter().filter(|partition| partition.differs()).map(PartitionStanding::sentence);
+        self.table_differences.iter().cloned().chain(of_partitions).collect()
+    }
+
+    /// One line for each kind of thing that the table lacks by the operator's choice.
+    pub fn allowances(&self) -> Vec<String> {
+        let listed =
+            |what: &str, names: &[String]| (!names.is_empty()).then(|| format!("{what}: {}", text::some_of(names)));
+        let skipped = self.skipped_objects.iter().map(|skipped| skipped.uri.clone()).collect::<Vec<_>>();
+        let lines = [
+            listed("columns dropped by policy", &self.columns_dropped),
+            listed(
+                &format!("{} set to null by policy, in", text::counted(self.values_set_null, "value")),
+                &self.columns_set_null,
+            ),
+            listed(&format!("{} skipped", text::counted(skipped.len() as u64, "bad object")), &skipped),
+            listed(
+                &format!("{} in no partition", text::counted(self.stray_objects.len() as u64, "stray object")),
+                &self.stray_objects,
+            ),
+            (self.rows_not_compared > 0).then(|| {
+                format!(
+                    "{} not compared: their objects are archived or gone",
+                    text::counted(self.rows_not_compared, "row")
+                )
+            }),
+        ];
+        lines.into_iter().flatten().collect()
+    }
+}
+
+pub struct Verifier<'a> {
+    pub table: &'a Table,
+    pub migration: &'a Migration,
+    pub source: Arc<Source>,
+    pub record: Arc<Record>,
+    pub journal: Arc<Journal>,
+    pub progress: Arc<Progress>,
+}
+
+impl Verifier<'_> {
+    /// With an `engine`, every value is compared too.
+    pub async fn verify(&self, engine: Option<Arc<Engine>>) -> Result<Verification> {
+        let mut verification = self.standing().await?;
+        self.check_files(&mut verification).await?;
+        if let Some(engine) = engine {
+            self.compare_values(engine, &mut verification).await?;
+        }
+        verification.partitions.retain(PartitionStanding::differs);
+        verification.matches = verification.partitions.is_empty() && verification.table_differences.is_empty();
+        Ok(verification)
+    }
+}

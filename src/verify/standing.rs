@@ -1,0 +1,241 @@
+//! Where each partition stands: its objects and rows in the source, against those in the table.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use futures::{StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Verification, Verifier};
+use crate::error::{Error, Result};
+use crate::footer::Footers;
+use crate::hive::Source;
+use crate::journal::{Cached, Journal, SetAside};
+use crate::model::text::{count, counted};
+use crate::model::{BadObjects, Input, Object, partition_name};
+use crate::record::{Compared, Record, compare_all};
+use crate::store::Scope;
+use crate::table::paths::Paths;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PartitionStanding {
+    pub name: String,
+    pub source_objects: u64,
+    pub source_bytes: u64,
+    /// In the objects that can be read.
+    pub source_rows: u64,
+    pub table_files: u64,
+    pub table_bytes: u64,
+    pub table_rows: u64,
+    pub new_objects: u64,
+    pub overwritten_objects: u64,
+    pub deleted_objects: u64,
+    /// The size of the new and the overwritten objects.
+    pub bytes_behind: u64,
+    /// What no sync explains.
+    pub damage: Vec<String>,
+    /// The snapshots that added its files.
+    #[serde(skip)]
+    pub snapshots: BTreeSet<i64>,
+    /// The inputs that the table holds on purpose although their objects have gone.
+    #[serde(skip)]
+    pub kept: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SkippedObject {
+    pub uri: String,
+    pub reason: String,
+}
+
+impl PartitionStanding {
+    pub fn is_behind(&self) -> bool {
+        self.new_objects + self.overwritten_objects + self.deleted_objects > 0
+    }
+
+    pub fn differs(&self) -> bool {
+        self.is_behind() || !self.damage.is_empty()
+    }
+
+    pub fn sentence(&self) -> String {
+        let changes = [
+            (self.new_objects, "new object"),
+            (self.overwritten_objects, "overwritten object"),
+            (self.deleted_objects, "deleted object"),
+        ];
+        let changes = changes
+            .iter()
+            .filter(|(number, _)| *number > 0)
+            .map(|(number, what)| counted(*number, what))
+            .collect::<Vec<_>>();
+        let (source, table) = (counted(self.source_rows, "row"), count(self.table_rows));
+        let behind = self
+            .is_behind()
+            .then(|| format!("behind by {} ({source} in the source, {table} in the table)", changes.join(", ")));
+        let parts = behind.into_iter().chain(self.damage.iter().map(|damage| format!("DAMAGED: {damage}")));
+        format!("{}: {}", partition_name::shown(&self.name), parts.collect::<Vec<_>>().join("; "))
+    }
+}
+
+struct Weigher {
+    source: Arc<Source>,
+    record: Arc<Record>,
+    journal: Arc<Journal>,
+    footers: Footers,
+    skips_bad_objects: bool,
+}
+
+impl Verifier<'_> {
+    /// Lists the source, and reads the footers of only those objects that the table lacks. Has every partition.
+    pub async fn standing(&self) -> Result<Verification> {
+        let settings = &self.migration.settings;
+        let discovery = self.source.discover().await?;
+        self.progress.total.store(discovery.partitions.len() as u64, Relaxed);
+        let units = || self.record.units.values().flatten().map(|unit| &unit.summary);
+        let lost = |dropped: bool| {
+            let lost =
+                units().flat_map(|unit| &unit.lost_columns).filter(|lost| lost.destination_type.is_none() == dropped);
+            lost.map(|lost| lost.path.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+        };
+        let strangers = self.record.strangers.first().map(|file| {
+            format!(
+                "the table has {} that no migrated unit accounts for, such as {}",
+                counted(self.record.strangers.len() as u64, "file"),
+                file.path
+            )
+        });
+        let mut verification = Verification {
+            destination: self.table.name.clone(),
+            snapshot_id: self.table.metadata().current_snapshot_id(),
+            at: chrono::Utc::now(),
+            deep: false,
+            matches: false,
+            partition_count: 0,
+            source_objects: 0,
+            table_rows: self.record.rows(),
+            rows_compared: 0,
+            rows_not_compared: 0,
+            values_set_null: units().map(|unit| unit.values_set_null).sum(),
+            columns_dropped: lost(true),
+            columns_set_null: lost(false),
+            skipped_objects: Vec::new(),
+            stray_objects: discovery.strays.into_iter().map(|stray| stray.object.uri).collect(),
+            table_differences: self.migration.foreign_write(self.table).into_iter().chain(strangers).collect(),
+            partitions: Vec::new(),
+        };
+        let weigher = Arc::new(Weigher {
+            source: self.source.clone(),
+            record: self.record.clone(),
+            journal: self.journal.clone(),
+            footers: Footers::default(),
+            skips_bad_objects: settings.bad_objects == BadObjects::Skip,
+        });
+        let weigh = move |compared| {
+            let task = AbortOnDropHandle::new(tokio::spawn(weigher.clone().weigh(compared)));
+            async { task.await? }
+        };
+        let compared = compare_all(
+            self.source.clone(),
+            discovery.partitions,
+            Some(self.record.clone()),
+            settings.source_deletes,
+            None,
+        );
+        let mut weighed = compared.map_ok(weigh).try_buffered(16).boxed();
+        while let Some((partition, skipped)) = weighed.try_next().await? {
+            self.progress.done.fetch_add(1, Relaxed);
+            verification.partition_count += 1;
+            verification.source_objects += partition.source_objects;
+            verification.skipped_objects.extend(skipped);
+            verification.partitions.push(partition);
+        }
+        verification.matches = verification.differences().is_empty();
+        Ok(verification)
+    }
+
+    /// Looks whether each data file is there, at its size, and filed under its partition's values.
+    pub(super) async fn check_files(&self, verification: &mut Verification) -> Result<()> {
+        let folder = Paths::of(self.table.metadata()).data_folder();
+        let listing = self.table.store().list(&folder, Scope::Tree).await.map_err(Error::on_destination)?;
+        let sizes = listing.objects.iter().map(|object| (object.uri.as_str(), object.size)).collect::<HashMap<_, _>>();
+        let target = self.target();
+        for partition in &mut verification.partitions {
+            let values = target.partition_values(&partition.name).map(|values| target.partition_tuple(&values));
+            for file in self.record.units_of(&partition.name).iter().flat_map(|unit| &unit.files) {
+                let fault = match sizes.get(file.path.as_str()) {
+                    None => "is missing",
+                    Some(&size) if size != file.bytes => "is not the size that the manifest says",
+                    _ if values.as_ref().ok() != Some(&file.partition) => "is filed under other partition values",
+                    _ => continue,
+                };
+                partition.damage.push(format!("{} {fault}", file.path));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Weigher {
+    async fn weigh(self: Arc<Self>, compared: Compared) -> Result<(PartitionStanding, Vec<SkippedObject>)> {
+        let Compared { name, listed_objects, listed_bytes, difference, .. } = compared;
+        let files = || self.record.units_of(&name).iter().flat_map(|unit| &unit.files);
+        let rows = |inputs: &[Input]| inputs.iter().map(|input| input.rows).sum::<u64>();
+        let table_rows = files().map(|file| file.rows).sum::<u64>();
+        let mut standing = PartitionStanding {
+            source_objects: listed_objects,
+            source_bytes: listed_bytes,
+            source_rows: table_rows
+                - rows(&difference.overwritten)
+                - rows(&difference.deleted)
+                - rows(&difference.kept),
+            table_files: files().count() as u64,
+            table_bytes: files().map(|file| file.bytes).sum(),
+            table_rows,
+            overwritten_objects: difference.overwritten.len() as u64,
+            deleted_objects: difference.deleted.len() as u64,
+            snapshots: files().map(|file| file.snapshot_id).collect(),
+            kept: difference.kept.into_iter().map(|input| input.object.uri).collect(),
+            name: name.clone(),
+            ..Default::default()
+        };
+        let overwritten = difference.overwritten.iter().map(|input| &input.object.uri).collect::<BTreeSet<_>>();
+        let mut counts =
+            futures::stream::iter(difference.fresh).map(|object| self.count_rows(object)).buffered(32).boxed();
+        let mut skipped = Vec::new();
+        while let Some((object, rows)) = counts.try_next().await? {
+            match rows {
+                Ok(0) => self.journal.cache(
+                    &self.record.owner,
+                    Cached::SetAside,
+                    [(&object.uri, SetAside { etag: object.etag.clone(), damage: None })],
+                )?,
+                Err(error) if self.skips_bad_objects && error.kind.is_bad_object() => {
+                    skipped.push(SkippedObject { uri: object.uri, reason: error.message })
+                }
+                rows => {
+                    standing.source_rows += rows.unwrap_or(0);
+                    standing.bytes_behind += object.size;
+                    standing.new_objects += u64::from(!overwritten.contains(&object.uri));
+                }
+            }
+        }
+        Ok((standing, skipped))
+    }
+
+    async fn count_rows(&self, object: Object) -> Result<(Object, Result<u64>)> {
+        // Damage inside a page does not show in the footer.
+        let rows = match self.journal.set_aside(&self.record.owner, &object)?.and_then(|known| known.damage) {
+            Some(damage) => Err(damage),
+            None => self.footers.fetch(&self.source.store, &object, false).await.map(|(footer, _)| footer.rows),
+        };
+        match rows {
+            Err(error) if !error.concerns_one_object() || error.kind == crate::error::Kind::Denied => {
+                Err(error.on_source())
+            }
+            rows => Ok((object, rows)),
+        }
+    }
+}
