@@ -5,11 +5,15 @@
 
 mod cli;
 mod config;
+mod console;
+mod demo;
+mod edit;
 mod error;
 mod executor;
 mod footer;
 mod hive;
 mod journal;
+mod maintain;
 mod model;
 mod plan;
 mod record;

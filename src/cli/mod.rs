@@ -1,5 +1,7 @@
 //! The command line: it parses, calls the service, and prints. Results go to standard output, all else to standard error.
 
+mod console;
+mod edit;
 mod finish;
 mod follow;
 mod inspect;
@@ -14,7 +16,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::config::Home;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Kind, Result};
 use crate::service::Service;
 
 /// Moves AWS Glue Hive tables to Apache Iceberg. Without a command, opens the console.
@@ -30,6 +32,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Console(console::Command),
     Plan(migrate::Plan),
     Start(migrate::Start),
     Sync(migrate::Sync),
@@ -49,6 +53,8 @@ enum Command {
     Verify(verify::Verify),
     Complete(finish::Complete),
     Delete(finish::Delete),
+    #[command(flatten)]
+    Edit(edit::Command),
     #[command(hide = true)]
     Executor(follow::Executor),
 }
@@ -66,7 +72,9 @@ pub async fn run() -> ExitCode {
 async fn dispatch(cli: Cli) -> Result<ExitCode> {
     let service = &Service::open(Home::from_environment()?, cli.read_only)?;
     match cli.command {
-        None => Err(Error::new(Kind::Usage, "a command is needed").hint("See `hiberg --help`.")),
+        None => console::run(None, service).await,
+        Some(Command::Console(command)) => console::run(Some(command), service).await,
+        Some(Command::Edit(command)) => command.run(service).await,
         Some(Command::Plan(command)) => command.run(service).await,
         Some(Command::Start(command)) => command.run(service).await,
         Some(Command::Sync(command)) => command.run(service).await,

@@ -1,0 +1,1 @@
+//! Compaction and snapshot expiry.
