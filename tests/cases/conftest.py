@@ -1,0 +1,56 @@
+"""Fixtures. Ask for `local` unless Glue or S3 is the point of the case: it is several times faster."""
+
+import contextlib
+import os
+import uuid
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import cloud  # noqa: E402
+from support.destination import Destination  # noqa: E402
+from support.migration import Migration  # noqa: E402
+from support.product import Hiberg  # noqa: E402
+from support.proxy import Proxy  # noqa: E402
+from support.sources import FolderTable, GlueTable  # noqa: E402
+
+# Neither the product nor the tests' own clients may see the developer's account, catalogs or proxies.
+for name in list(os.environ):
+    if name.startswith(("AWS_", "PYICEBERG_")) or name.lower().endswith("_proxy"):
+        del os.environ[name]
+os.environ.update(cloud.ENVIRONMENT)
+
+
+@pytest.fixture(scope="session")
+def moto(tmp_path_factory):
+    with cloud.moto(tmp_path_factory.mktemp("moto") / "log") as account:
+        yield account
+
+
+@pytest.fixture
+def hiberg(tmp_path):
+    """The executable, with a home of its own and no AWS to reach."""
+    product = Hiberg(tmp_path)
+    yield product
+    product.kill_executors()
+
+
+@pytest.fixture
+def local(hiberg, tmp_path):
+    """A folder on disk, on its way to `local:lake.events`."""
+    return Migration(hiberg, FolderTable(tmp_path / "events"), Destination.local(hiberg.home, "lake", "events"))
+
+
+@pytest.fixture
+def aws(hiberg, moto):
+    """A Hive table in Glue and S3, on its way to another database and bucket, through a proxy."""
+    tag = uuid.uuid4().hex[:8]
+    for role in ("hive", "lake"):
+        moto.s3.create_bucket(Bucket=f"{role}-{tag}")
+        moto.glue.create_database(DatabaseInput={"Name": f"{role}_{tag}", "LocationUri": f"s3://{role}-{tag}/db"})
+    source = GlueTable(moto, f"hive_{tag}", "events", f"hive-{tag}")
+    with contextlib.closing(Proxy(moto.url)) as proxy:
+        hiberg.env["AWS_ENDPOINT_URL"] = proxy.url
+        yield Migration(hiberg, source, Destination.glue(moto, f"lake_{tag}", "events", f"lake-{tag}"), proxy)
+        hiberg.kill_executors()

@@ -1,0 +1,53 @@
+"""Runs the executable as an operator on one machine would."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+BINARY = Path(os.environ.get("HIBERG_BINARY") or Path(__file__).parents[3] / "target/debug/hiberg")
+
+
+class Hiberg:
+    def __init__(self, folder, home="home"):
+        assert BINARY.is_file(), f"there is no executable at {BINARY}: run the cases with `cargo test`"
+        self.folder, self.home, self.detached = folder, folder / home, False
+        self.env = {**os.environ, "HIBERG_HOME": str(self.home), "HOME": str(folder)}
+
+    def __call__(self, *arguments, exits=0, **options):
+        """Runs a command with no terminal, and checks its exit code unless `exits` is None."""
+        command = [str(word) for word in (BINARY, *arguments)]
+        self.detached |= "--detach" in command
+        done = subprocess.run(
+            command, env=self.env, cwd=self.folder, stdin=subprocess.DEVNULL, capture_output=True, **options
+        )
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        told = f"{' '.join(command[1:])[:500]} -> {done.returncode}\n{done.stdout[:3000]}\n{done.stderr[:3000]}"
+        if "panicked" in done.stderr or done.returncode not in ((0, 1, 2) if exits is None else (exits,)):
+            raise AssertionError(told)
+        return done
+
+    def json(self, *arguments, exits=0):
+        return json.loads(self(*arguments, "--json", exits=exits).stdout)
+
+    def refuses(self, *arguments, saying=(), exits=1):
+        """The command prints no result, and an error with each of the phrases in `saying`."""
+        done = self(*arguments, exits=exits)
+        assert done.stdout == ""
+        for phrase in [saying] if isinstance(saying, str) else saying:
+            assert phrase.lower() in done.stderr.lower()
+        return done.stderr
+
+    def configure(self, toml):
+        self.home.mkdir(exist_ok=True)
+        (self.home / "config.toml").write_text(toml)
+
+    def kill_executors(self):
+        """Ends what a case that failed has left running."""
+        if self.detached:
+            self.detached = False
+            for pid in {run["executorPid"] for run in self.json("list")} - {None}:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
