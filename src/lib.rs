@@ -20,6 +20,8 @@ mod record;
 mod rewrite;
 mod schema;
 mod service;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod table;
 mod verify;

@@ -18,7 +18,7 @@ pub struct Host {
     pub journal: Arc<Journal>,
     pub traffic: Arc<Traffic>,
     identities: Mutex<HashMap<String, Arc<Aws>>>,
-    pub(super) catalogs: Mutex<HashMap<String, Arc<dyn Catalog>>>,
+    catalogs: Mutex<HashMap<String, Arc<dyn Catalog>>>,
 }
 
 impl Host {
@@ -52,6 +52,11 @@ impl Host {
             }
         };
         Ok(locked(&self.catalogs).entry(name.into()).or_insert_with(new).clone())
+    }
+
+    #[cfg(test)]
+    pub fn use_catalog(&self, name: &str, catalog: Arc<dyn Catalog>) {
+        locked(&self.catalogs).insert(name.into(), catalog);
     }
 
     pub async fn table(&self, name: &TableName) -> Result<Table> {

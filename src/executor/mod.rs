@@ -9,8 +9,6 @@ mod meter;
 mod planning;
 mod process;
 mod reports;
-#[cfg(test)]
-mod simulation;
 mod tidy;
 mod watch;
 

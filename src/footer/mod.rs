@@ -1,7 +1,8 @@
 //! Reads an object's Parquet footer, trusting nothing in it.
 
-mod outline;
 mod quirks;
+mod sieve;
+mod thrift;
 mod tree;
 
 use std::cell::Cell;
@@ -10,10 +11,10 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-pub use outline::page_size;
 use parquet::basic::Compression;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
 use parquet::schema::types::SchemaDescPtr;
+pub use thrift::page_size;
 
 use crate::error::{Error, Kind, Result};
 use crate::model::{Object, locked, text};
@@ -108,13 +109,13 @@ impl Footers {
         let length = footer_length(tail, size)?;
         let start =
             tail.len().checked_sub(length + 8).ok_or_else(|| corrupt("its footer changed between two reads"))?;
-        let thrift = &tail[start..start + length];
-        let schema_id = xxhash_rust::xxh3::xxh3_128(&thrift[outline::check(thrift)?]);
+        let (thrift, schema) = sieve::sieve(&tail[start..start + length])?;
+        let schema_id = xxhash_rust::xxh3::xxh3_128(&thrift[schema]);
         let known = locked(&self.schemas).get(&schema_id).cloned();
         let options =
             known.as_ref().map(|(descriptor, _)| ParquetMetaDataOptions::new().with_schema(descriptor.clone()));
         let metadata =
-            ParquetMetaDataReader::decode_metadata_with_options(thrift, options.as_ref()).map_err(corrupt)?;
+            ParquetMetaDataReader::decode_metadata_with_options(&thrift, options.as_ref()).map_err(corrupt)?;
         let schema = match known {
             Some((_, schema)) => schema,
             None => {

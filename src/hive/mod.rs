@@ -8,6 +8,8 @@ pub mod folder;
 mod glue;
 mod projection;
 mod spark;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

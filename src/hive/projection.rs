@@ -87,7 +87,7 @@ impl Projection {
             .collect())
     }
 
-    fn values(&self, folder: &str) -> Option<Vec<String>> {
+    pub(super) fn values(&self, folder: &str) -> Option<Vec<String>> {
         let mut values = vec![None; self.keys.len()];
         for (text, &position) in self.location.captures(folder)?.iter().skip(1).zip(&self.groups) {
             let value = self.keys[position].value(text?.as_str())?;

@@ -15,6 +15,8 @@ mod pages;
 mod reading;
 mod row_group;
 mod scan;
+#[cfg(test)]
+mod tests;
 mod unit;
 
 pub use column::Losses;

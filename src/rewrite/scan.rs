@@ -16,7 +16,8 @@ use crate::model::{Codec, KeptRows, Object};
 use crate::schema::Value;
 
 /// A row group with this many rows or bytes stays one. Smaller ones are merged, which compresses them better.
-const LARGE_GROUP_ROWS: u64 = 100_000;
+/// Unit tests reach every lane with far fewer rows.
+pub(super) const LARGE_GROUP_ROWS: u64 = if cfg!(test) { 1_000 } else { 100_000 };
 const LARGE_GROUP_BYTES: u64 = 8 << 20;
 const MERGED_GROUP_ROWS: u64 = 1 << 20;
 const MERGED_GROUP_BYTES: u64 = 32 << 20;

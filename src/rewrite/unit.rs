@@ -41,6 +41,12 @@ impl Rewriter {
         Ok(Self { reader: reader.into(), output, columns, folder, rows_done, lanes: Default::default() })
     }
 
+    #[cfg(test)]
+    pub(super) fn limited_to(mut self, fastest: super::row_group::Lane) -> Self {
+        Arc::get_mut(&mut self.output).unwrap().fastest = fastest;
+        self
+    }
+
     pub async fn rewrite(&self, mut unit: Unit) -> Result<UnitResult> {
         let partition = self
             .reader

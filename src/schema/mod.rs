@@ -9,6 +9,8 @@ mod hive_type;
 mod infer;
 pub mod rules;
 mod scalar;
+#[cfg(test)]
+pub mod tests;
 mod value;
 
 pub use evolve::{Evolution, Pinned, SchemaChange, evolve, pinned};

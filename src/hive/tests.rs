@@ -1,0 +1,84 @@
+//! The partition filter and partition projection.
+
+use fastrand::Rng;
+
+use super::Entry;
+use super::filter::Filter;
+use super::projection::Projection;
+use crate::model::partition_name::NULL_VALUE;
+use crate::schema::tests::babble;
+use crate::schema::{Field, parse_type};
+
+fn keys() -> Vec<Field> {
+    vec![Field::optional("day", parse_type("date")), Field::optional("n", parse_type("string"))]
+}
+
+#[test]
+fn a_filter_compares_by_type_and_as_sql_does() {
+    let partitions =
+        [["2024-01-09", "9"], ["2024-01-10", "10"], [NULL_VALUE, "x"]].map(|values| values.map(String::from));
+    let cases = [
+        ("day >= '2024-1-10'", [false, true, false]),
+        ("DATE '2024-01-10' > DAY", [true, false, false]),
+        ("NOT day = '2024-01-09'", [false, true, false]),
+        ("day IS NULL OR n IN ('9')", [true, false, true]),
+        ("n BETWEEN 9 AND 10 AND day IS NOT NULL", [true, true, false]),
+        ("n NOT LIKE '1%'", [true, false, true]),
+    ];
+    for (text, expected) in cases {
+        let filter = Filter::parse(text, &keys()).unwrap();
+        assert_eq!(partitions.each_ref().map(|values| filter.selects(values)), expected, "{text}");
+    }
+}
+
+#[test]
+fn no_text_makes_a_filter_panic() {
+    let (rng, mut parsed) = (&mut Rng::with_seed(4), 0);
+    let long = [format!("{}n = 1", "(".repeat(5_000)), format!("{}n = 1", "NOT ".repeat(5_000)), "n".repeat(1 << 20)];
+    let texts = (0..20_000)
+        .map(|_| babble(rng, "day |n |= 1 |n < -2 |>|'|'2024-01-01' |(|)|AND |OR |NOT |IN |IS NULL |LIKE '%' |,|;"));
+    for text in texts.chain(long) {
+        match Filter::parse(&text, &keys()) {
+            Ok(filter) => parsed += 1 + usize::from(filter.selects(&["what".into(), "1".into()])),
+            Err(error) => assert!(error.message.contains("--partitions")),
+        }
+    }
+    assert!(parsed > 50);
+}
+
+#[test]
+fn no_properties_make_a_projection_panic() {
+    let (rng, mut parsed) = (&mut Rng::with_seed(5), 0);
+    let valid = [
+        ("day.type", "date"),
+        ("day.format", "yyyy-MM-dd"),
+        ("day.range", "2024-01-01,NOW"),
+        ("day.interval", "2"),
+        ("day.interval.unit", "DAYS"),
+        ("n.type", "integer"),
+        ("n.range", "1,9"),
+    ];
+    for _ in 0..1_500 {
+        let mut parameters = valid.map(|(key, value)| (format!("projection.{key}"), value.to_owned())).to_vec();
+        parameters.push(("storage.location.template".into(), "s3://b/t/${day}/${n}".into()));
+        let spoilt = &mut parameters[rng.usize(..8)].1;
+        let cut = if rng.bool() { spoilt.len() } else { rng.usize(..spoilt.len()) };
+        *spoilt = format!(
+            "{}{}",
+            &spoilt[..cut],
+            &babble(rng, "NOW|-|+|,|9223372036854775807|9|YEARS|d|H|'|%|${|}|n|/| ")
+                .chars()
+                .take(rng.usize(..24))
+                .collect::<String>()
+        );
+        match Projection::new(
+            &Entry { parameters: parameters.into_iter().collect(), ..Default::default() },
+            &keys(),
+            "s3://b/t",
+        ) {
+            Ok(projection) => parsed += usize::from(projection.values("s3://b/t/2024-01-03/2/").is_some()),
+            Err(error) => assert!(error.message.contains("projection")),
+        }
+    }
+    assert!(parsed > 20);
+}

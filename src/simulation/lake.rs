@@ -1,0 +1,224 @@
+//! The simulation's source, its model of the rows, and a reading of the table that uses none of hiberg's own readers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use fastrand::Rng;
+use iceberg::spec::{Manifest, ManifestList, TableMetadata};
+use parquet::arrow::ArrowWriter;
+use parquet::file::reader::SerializedFileReader;
+use parquet::record::RowAccessor;
+
+use crate::error::Result;
+use crate::model::{SourceName, TableName, locked};
+use crate::record::Migration;
+use crate::store::{Aws, Store};
+use crate::table::catalog::SqliteCatalog;
+use crate::table::{Change, Stored, Table};
+
+/// An id, and its partition.
+type Row = (i64, u8);
+
+pub struct Lake {
+    folder: tempfile::TempDir,
+    model: Mutex<Model>,
+    pub violations: Mutex<Vec<String>>,
+    /// A commit whose request is still on its way, although its sender has given up on it.
+    pub late_commit: Mutex<Option<(Stored, Change)>>,
+}
+
+struct Model {
+    rng: Rng,
+    /// The ids in each object, by partition and name.
+    objects: BTreeMap<(u8, u64), Vec<i64>>,
+    /// Ids that have left the source.
+    removed: BTreeSet<i64>,
+    next_id: i64,
+    version: u64,
+    held: bool,
+    commits_checked: u64,
+}
+
+fn path_of(uri: &str) -> &str {
+    uri.trim_start_matches("file://")
+}
+
+impl Lake {
+    pub fn new(rng: Rng) -> Self {
+        // In memory where there is such a place, since every file is synced.
+        let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        let model = Model {
+            rng,
+            objects: BTreeMap::new(),
+            removed: BTreeSet::new(),
+            next_id: 0,
+            version: 0,
+            held: false,
+            commits_checked: 0,
+        };
+        let lake = Self { folder, model: model.into(), violations: Mutex::default(), late_commit: Mutex::default() };
+        let definition = r#"{"StorageDescriptor": {"Columns": [{"Name": "id", "Type": "bigint"}]}, "PartitionKeys": [{"Name": "p", "Type": "int"}]}"#;
+        std::fs::create_dir(lake.root().join("source")).unwrap();
+        std::fs::write(lake.root().join("source/_table.json"), definition).unwrap();
+        std::fs::write(
+            lake.root().join("config.toml"),
+            format!("commit-interval = \"{}s\"", locked(&lake.model).rng.u8(..2) * 60),
+        )
+        .unwrap();
+        (0..6).for_each(|_| lake.change_source());
+        lake
+    }
+
+    pub fn root(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn source(&self) -> SourceName {
+        SourceName::Folder(format!("file://{}/source", self.root().display()))
+    }
+
+    pub fn source_version(&self) -> u64 {
+        locked(&self.model).version
+    }
+
+    pub fn commits_checked(&self) -> u64 {
+        locked(&self.model).commits_checked
+    }
+
+    /// While one machine commits, another may be listing, and would see a change half made.
+    pub fn hold_source(&self, held: bool) {
+        locked(&self.model).held = held;
+    }
+
+    pub fn forget_late_commit(&self) {
+        *locked(&self.late_commit) = None;
+    }
+
+    pub fn change_source(&self) {
+        let model = &mut *locked(&self.model);
+        let (partition, choice) = (model.rng.u8(..3), model.rng.u32(..10));
+        let existing = model.objects.keys().copied().filter(|key| key.0 == partition).collect::<Vec<_>>();
+        match (choice, model.rng.choice(existing.clone())) {
+            _ if model.held => {}
+            (0, Some(key)) => {
+                let ids = self.remove(model, key);
+                model.removed.extend(ids);
+            }
+            (1, Some(key)) => {
+                let (old, new) = (self.remove(model, key), model.fresh_ids());
+                model.removed.extend(old);
+                self.write(model, key, new);
+            }
+            (2, Some(_)) => {
+                let ids = existing.into_iter().flat_map(|key| self.remove(model, key)).collect::<Vec<_>>();
+                model.removed.extend(ids);
+            }
+            // INSERT OVERWRITE: the same rows under new names.
+            (3, Some(_)) => {
+                let ids = existing.into_iter().flat_map(|key| self.remove(model, key)).collect::<Vec<_>>();
+                ids.chunks(4).for_each(|ids| self.write(model, (partition, model.version), ids.to_vec()));
+            }
+            _ => {
+                let ids = model.fresh_ids();
+                self.write(model, (partition, model.version), ids);
+            }
+        }
+    }
+
+    fn path(&self, (partition, name): (u8, u64)) -> std::path::PathBuf {
+        self.root().join(format!("source/p={partition}/{name}"))
+    }
+
+    fn remove(&self, model: &mut Model, key: (u8, u64)) -> Vec<i64> {
+        std::fs::remove_file(self.path(key)).unwrap();
+        model.version += 1;
+        model.objects.remove(&key).unwrap()
+    }
+
+    fn write(&self, model: &mut Model, key: (u8, u64), ids: Vec<i64>) {
+        std::fs::create_dir_all(self.path(key).parent().unwrap()).unwrap();
+        let batch = RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from(ids.clone())) as ArrayRef)]).unwrap();
+        let file = File::create(self.path(key)).unwrap();
+        let mut writer = ArrowWriter::try_new(&file, batch.schema(), None).unwrap();
+        writer.write(&batch).and_then(|()| writer.close()).unwrap();
+        model.version += 1;
+        // The file system's clock is too coarse to tell two versions apart that come this fast.
+        file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(model.version)).unwrap();
+        model.objects.insert(key, ids);
+    }
+
+    pub async fn table(&self) -> Result<Table> {
+        let store = Store::new(Aws::new(Default::default(), Arc::default()).into());
+        Table::open(
+            Arc::new(SqliteCatalog::new(&self.root().join("lake"), store)),
+            &TableName::parse("local:lake.t", "")?,
+        )
+        .await
+    }
+
+    pub async fn has_foreign_head(&self) -> bool {
+        self.table()
+            .await
+            .is_ok_and(|table| table.metadata().current_snapshot().is_some_and(|head| !Migration::is_ours(head)))
+    }
+
+    pub fn live_files(&self, table: &TableMetadata) -> Vec<String> {
+        let Some(snapshot) = table.current_snapshot() else { return Vec::new() };
+        let read = |uri: &str| std::fs::read(path_of(uri)).unwrap();
+        let list = ManifestList::parse_with_version(&read(snapshot.manifest_list()), table.format_version()).unwrap();
+        let entries = list
+            .entries()
+            .iter()
+            .flat_map(|manifest| Manifest::parse_avro(&read(&manifest.manifest_path)).unwrap().into_parts().0);
+        entries.filter(|entry| entry.is_alive()).map(|entry| entry.file_path().to_owned()).collect()
+    }
+
+    pub fn rows(&self, table: &TableMetadata) -> Vec<Row> {
+        let rows =
+            self.live_files(table).into_iter().flat_map(|uri| SerializedFileReader::try_from(path_of(&uri)).unwrap());
+        let mut rows = rows
+            .map(Result::unwrap)
+            .map(|row| (row.get_long(0).unwrap(), row.get_int(1).unwrap() as u8))
+            .collect::<Vec<_>>();
+        rows.sort_unstable();
+        rows
+    }
+
+    /// No row is doubled, and none leaves the table unless it has left the source.
+    pub fn check_commit(&self, before: &[Row], after: &[Row]) {
+        let (model, mut violations) = (&mut *locked(&self.model), locked(&self.violations));
+        model.commits_checked += 1;
+        violations
+            .extend(after.windows(2).filter(|pair| pair[0].0 == pair[1].0).map(|pair| format!("{pair:?} is doubled")));
+        let lost = before.iter().filter(|row| after.binary_search(row).is_err() && !model.removed.contains(&row.0));
+        violations.extend(lost.map(|row| format!("{row:?} is lost")));
+    }
+
+    pub async fn assert_table_equals_model(&self) {
+        let table = self.table().await.unwrap();
+        let objects = locked(&self.model).objects.clone();
+        let expected = objects
+            .iter()
+            .flat_map(|((partition, _), ids)| ids.iter().map(|id| (*id, *partition)))
+            .collect::<BTreeSet<_>>();
+        assert_eq!(self.rows(table.metadata()), Vec::from_iter(expected.iter().copied()));
+        let total = table
+            .metadata()
+            .current_snapshot()
+            .map(|head| head.summary().additional_properties["total-records"].parse().unwrap());
+        assert_eq!(total.unwrap_or(0), expected.len());
+    }
+}
+
+impl Model {
+    /// Sometimes none.
+    fn fresh_ids(&mut self) -> Vec<i64> {
+        let first = self.next_id;
+        self.next_id += self.rng.i64(0..6);
+        (first..self.next_id).collect()
+    }
+}

@@ -1,0 +1,202 @@
+//! Seeded histories of source changes, syncs, kills, lost replies, rival runs, other writers and wiped journals,
+//! held against a plain model of the rows.
+//!
+//! `HIBERG_HISTORIES` sets how many are run, and `HIBERG_FIRST_SEED` where they begin. A seed fixes what happens, but
+//! not how threads interleave.
+
+mod catalog;
+mod lake;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::Poll;
+
+use catalog::Faulty;
+use fastrand::Rng;
+use lake::Lake;
+
+use crate::config::Home;
+use crate::error::Result;
+use crate::executor::begin::Options;
+use crate::executor::{Claim, execute};
+use crate::model::{Limits, Run, Settings, State, TableName, locked};
+use crate::service::Service;
+use crate::table::{Change, NewSnapshot};
+
+const LIMITS: Limits = Limits { threads: Some(1), memory: Some(64 << 20), max_bandwidth: None };
+
+struct World {
+    rng: Rng,
+    lake: Arc<Lake>,
+    settings: Settings,
+    name: TableName,
+    /// Each machine's state folder gets a new number when its journal is wiped.
+    machines: [u32; 2],
+    seen: BTreeMap<&'static str, u64>,
+}
+
+impl World {
+    fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let settings = Settings {
+            target_file_size: [1 << 10, 4 << 10, 512 << 20][rng.usize(..3)],
+            min_snapshots: rng.u32(1..4),
+            max_snapshot_age_seconds: if rng.bool() { 0 } else { 3600 },
+            format_version: rng.u8(2..4),
+            ..Default::default()
+        };
+        let name = TableName::parse("local:lake.t", "").unwrap();
+        Self { lake: Lake::new(rng.fork()).into(), rng, settings, name, machines: [0, 1], seen: BTreeMap::new() }
+    }
+
+    fn count(&mut self, what: &'static str) {
+        *self.seen.entry(what).or_default() += 1;
+    }
+
+    /// A new process on a machine. Of each hundred catalog writes, `fault_rate` go wrong.
+    fn process(&mut self, machine: usize, fault_rate: u32) -> (Service, Arc<Faulty>) {
+        let home = Home {
+            state: self.lake.root().join(format!("state-{}", self.machines[machine])),
+            ..Home::at(self.lake.root())
+        };
+        let service = Service::open(home, false).unwrap();
+        let faulty = Arc::new(Faulty::new(
+            service.host.catalog("local").unwrap(),
+            self.lake.clone(),
+            self.rng.fork(),
+            fault_rate,
+        ));
+        service.host.use_catalog("local", faulty.clone());
+        (service, faulty)
+    }
+
+    /// Starts or syncs, whichever applies, and approves where that is asked for. `None` if the process was killed.
+    fn run(
+        &mut self,
+        machine: usize,
+        fault_rate: u32,
+        review: bool,
+    ) -> impl Future<Output = Option<Result<Run>>> + use<> {
+        let (service, faulty) = self.process(machine, fault_rate);
+        let (name, settings, lake) = (self.name.clone(), self.settings.clone(), self.lake.clone());
+        let mut polls_left = if self.rng.u32(..100) < fault_rate { self.rng.u32(..60) } else { u32::MAX };
+        let mut work = Box::pin(async move {
+            let options = Options { review, discard_foreign: lake.has_foreign_head().await, limits: LIMITS };
+            let waiting =
+                service.host.journal.latest(&name.to_string())?.filter(|run| run.state == State::PendingReview);
+            let mut run = match waiting {
+                Some(run) => run,
+                None if service.host.catalog("local")?.exists(&name).await? => {
+                    execute(&service.host, service.sync(name, options, None).await?.0).await?
+                }
+                None => execute(&service.host, service.start(lake.source(), name, settings, options).await?).await?,
+            };
+            if run.state == State::PendingReview && !review {
+                run = execute(&service.host, service.approve(&run, LIMITS).await?).await?;
+            }
+            Ok(run)
+        });
+        async move {
+            let until_killed = std::future::poll_fn(|context| match polls_left.checked_sub(1) {
+                None => Poll::Ready(None),
+                Some(left) => {
+                    polls_left = left;
+                    work.as_mut().poll(context).map(Some)
+                }
+            });
+            faulty.killed.run_until_cancelled(until_killed).await.flatten()
+        }
+    }
+
+    async fn step(&mut self) {
+        let machine = self.rng.usize(..2);
+        for _ in 0..self.rng.usize(..4) {
+            self.lake.change_source();
+        }
+        match self.rng.u32(..12) {
+            0 => {
+                self.machines[machine] = self.machines.iter().max().unwrap() + 1;
+                self.count("wiped journals");
+            }
+            1 => drop(self.run(machine, 0, true).await),
+            2 | 3 => {
+                self.lake.hold_source(true);
+                let _ = tokio::join!(self.run(0, 15, false), self.run(1, 15, false));
+                self.lake.hold_source(false);
+                self.count("races between machines");
+            }
+            4 => self.write_as_another_engine().await,
+            _ => {
+                let began = (self.lake.source_version(), chrono::Utc::now());
+                match self.run(machine, 25, false).await {
+                    None => self.count("kills"),
+                    // A plan that waited in review is older than the source, and copies nothing newer.
+                    Some(Ok(run))
+                        if run.state == State::Succeeded
+                            && began.0 == self.lake.source_version()
+                            && run.created_at >= began.1 =>
+                    {
+                        self.lake.assert_table_equals_model().await;
+                        self.count("successful runs checked");
+                    }
+                    Some(_) => self.count("failed or overtaken runs"),
+                }
+            }
+        }
+    }
+
+    /// Deletes a data file by metadata alone, in a snapshot that does not carry our mark.
+    async fn write_as_another_engine(&mut self) {
+        let Ok(mut table) = self.lake.table().await else { return };
+        let Some(file) = self.lake.live_files(table.metadata()).into_iter().min() else { return };
+        let (_, updates) =
+            table.stage("foreign", NewSnapshot { removed: [file].into(), ..Default::default() }).await.unwrap();
+        table.commit(&Change { updates, ..Change::on(table.metadata()) }).await.unwrap();
+        self.count("foreign commits");
+    }
+
+    /// Whatever has happened, faultless runs make the table right, and Complete leaves no file behind.
+    async fn recover(&mut self) {
+        self.lake.forget_late_commit();
+        // The first may only be the approval of an old plan.
+        self.run(0, 0, false).await;
+        let run = self.run(0, 0, false).await.unwrap().unwrap();
+        assert_eq!((run.state, &run.failure_reason), (State::Succeeded, &None));
+        self.lake.assert_table_equals_model().await;
+        let (service, _) = self.process(0, 0);
+        assert_eq!(service.verify(&self.name, true, LIMITS, Default::default()).await.unwrap().differences(), [""; 0]);
+        service.complete(&self.name, false).await.unwrap();
+        let _ = self.run(1, 0, false).await;
+        self.lake.assert_table_equals_model().await;
+
+        let table = self.lake.table().await.unwrap();
+        let referenced = table.reachable_from(table.metadata().snapshots().cloned().collect()).await.unwrap();
+        let stored =
+            Claim::files_of_ours(&table).await.unwrap().into_iter().filter(|uri| !uri.ends_with(".metadata.json"));
+        assert_eq!(stored.collect::<std::collections::HashSet<_>>(), referenced);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn no_history_loses_or_doubles_a_row() {
+    let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let (first, histories) = (setting("HIBERG_FIRST_SEED", 0), setting("HIBERG_HISTORIES", 20));
+    let mut seen = BTreeMap::<_, u64>::new();
+    for seed in first..first + histories {
+        let mut world = World::new(seed);
+        let history = async {
+            for _ in 0..world.rng.usize(4..12) {
+                world.step().await;
+            }
+            world.recover().await;
+        };
+        let outcome = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(history)).await;
+        // A run turns a panic into its own failure, so what the catalog saw is kept apart.
+        let violations = locked(&world.lake.violations).clone();
+        assert!(outcome.is_ok() && violations.is_empty(), "seed {seed}: {violations:?}");
+        world.seen.insert("commits checked", world.lake.commits_checked());
+        world.seen.into_iter().for_each(|(what, count)| *seen.entry(what).or_default() += count);
+    }
+    println!("{histories} histories: {seen:?}");
+    assert!(histories < 20 || seen.len() == 7, "some kind of event never happened: {seen:?}");
+}
