@@ -54,3 +54,25 @@ def aws(hiberg, moto):
         hiberg.env["AWS_ENDPOINT_URL"] = proxy.url
         yield Migration(hiberg, source, Destination.glue(moto, f"lake_{tag}", "events", f"lake-{tag}"), proxy)
         hiberg.kill_executors()
+
+
+def _with_three_shops(migration):
+    migration.source.declare({"id": "bigint"}, {"shop": "int"})
+    for shop in (1, 2, 3):
+        if migration.proxy:
+            migration.source.add_partition(shop)
+        for name, id_ in (("a", shop * 10), ("b", shop * 10 + 1)):
+            migration.source.write(f"shop={shop}/{name}{shop}", [id_])
+    return migration
+
+
+@pytest.fixture
+def shops(local):
+    """`local` with the objects `shop=1/a1` to `shop=3/b3`, which hold `SHOP_ROWS`."""
+    return _with_three_shops(local)
+
+
+@pytest.fixture
+def aws_shops(aws):
+    """`shops`, in Glue and S3."""
+    return _with_three_shops(aws)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.fs
 import pyarrow.parquet as pq
 from pyiceberg.catalog.glue import GlueCatalog
 from pyiceberg.catalog.sql import SqlCatalog
@@ -87,6 +88,11 @@ class Destination:
     def load(self):
         return self.catalog.load_table((self.database, self.table))
 
+    def create_foreign(self):
+        """Takes the name with a table that hiberg did not make."""
+        self.catalog.create_namespace_if_not_exists(self.database)
+        return self.catalog.create_table((self.database, self.table), pa.schema({"theirs": pa.int64()}))
+
     def types(self):
         return {field.name: str(field.field_type) for field in self.load().schema().fields}
 
@@ -103,6 +109,28 @@ class Destination:
     def footers(self):
         table = self.load()
         return [_open(table, task.file).metadata for task in table.scan().plan_files()]
+
+    def referenced(self):
+        """The data and Avro files that some snapshot needs."""
+        table, needed = self.load(), set()
+        for snapshot in table.snapshots():
+            needed.add(snapshot.manifest_list)
+            for manifest in snapshot.manifests(table.io):
+                needed.add(manifest.manifest_path)
+                needed.update(entry.data_file.file_path for entry in manifest.fetch_manifest_entry(table.io))
+        return needed
+
+    def stored(self):
+        """The data and Avro files under the table's location."""
+        table = self.load()
+        filesystem, root = pa.fs.FileSystem.from_uri(table.location() + self._endpoint(table))
+        scheme = table.location().partition("://")[0]
+        found = filesystem.get_file_info(pa.fs.FileSelector(root, recursive=True))
+        return {f"{scheme}://{file.path}" for file in found if file.extension in ("parquet", "avro")}
+
+    def _endpoint(self, table):
+        host = table.io.properties.get("s3.endpoint", "").removeprefix("http://")
+        return f"?scheme=http&region=us-east-1&endpoint_override={host}" if self.bucket else ""
 
     def rows(self, **scan):
         return _rows(self.load().scan(**scan).to_arrow())

@@ -2,6 +2,7 @@
 
 import json
 
+from .product import Hiberg
 from .waiting import until
 
 
@@ -19,10 +20,10 @@ class Migration:
         if not self.proxy:
             assert self.source.fingerprint() == before, "the source was written"
         elif command != "cutover":
-            assert not [call for call in self.proxy.calls[before:] if call.is_write and self._is_source(call)]
+            assert not [call for call in self.proxy.calls[before:] if call.is_write and self.is_source(call)]
         return done
 
-    def _is_source(self, call):
+    def is_source(self, call):
         return call.bucket == self.source.bucket or call.arguments.get("DatabaseName") == self.source.database
 
     def json(self, command, *flags, exits=0):
@@ -65,6 +66,26 @@ class Migration:
     def objects(self, status, report="objects"):
         """The file names that have `status` in a report."""
         return sorted(row["key"].split("/")[-1] for row in self.report(report) if row["status"] == status)
+
+    def said(self, *reports):
+        """The text of some reports, to look for a name or a phrase in."""
+        return "\n".join(cell for name in reports for row in self.report(name) for cell in row.values())
+
+    def schema(self, text):
+        """The flag that gives `text` as the destination's schema."""
+        file = self.hiberg.folder / "schema.txt"
+        file.write_text(text)
+        return f"--schema={file}"
+
+    def elsewhere(self):
+        """The same migration from a machine with an empty journal. Only a catalog in Glue can be shared."""
+        other = Hiberg(self.hiberg.folder, "other-machine")
+        other.env["AWS_ENDPOINT_URL"] = self.proxy.url
+        return Migration(other, self.source, self.dest, self.proxy)
+
+    def source_reads(self):
+        """The names of the source objects that were fetched since the proxy's log was last cleared."""
+        return {call.key.split("/")[-1] for call in self.proxy.seen("GetObject") if self.is_source(call)}
 
     def delivered(self, rows):
         """PyIceberg finds exactly these rows, and the product's own deep check agrees."""

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -24,10 +25,16 @@ class Hiberg:
             command, env=self.env, cwd=self.folder, stdin=subprocess.DEVNULL, capture_output=True, **options
         )
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
-        told = f"{' '.join(command[1:])[:500]} -> {done.returncode}\n{done.stdout[:3000]}\n{done.stderr[:3000]}"
+        told = f"{' '.join(command[1:])[:500]} -> {done.returncode}\n{done.stderr[:2000]}\n{done.stdout[:1000]}"
         if "panicked" in done.stderr or done.returncode not in ((0, 1, 2) if exits is None else (exits,)):
             raise AssertionError(told)
         return done
+
+    def spawn(self, *arguments, terminal=subprocess.DEVNULL):
+        """Begins a command in a process group of its own, as a shell does."""
+        self.detached = True
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+        return subprocess.Popen([BINARY, *arguments], env=self.env, cwd=self.folder, process_group=0, **streams)
 
     def json(self, *arguments, exits=0):
         return json.loads(self(*arguments, "--json", exits=exits).stdout)
@@ -43,6 +50,10 @@ class Hiberg:
     def configure(self, toml):
         self.home.mkdir(exist_ok=True)
         (self.home / "config.toml").write_text(toml)
+
+    def forget(self):
+        """Loses the journal, as a new machine has none."""
+        shutil.rmtree(self.home / "state")
 
     def kill_executors(self):
         """Ends what a case that failed has left running."""

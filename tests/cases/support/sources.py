@@ -2,11 +2,13 @@
 
 import json
 import os
+import random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+SHOP_ROWS = [(10, 1), (11, 1), (20, 2), (21, 2), (30, 3), (31, 3)]
 PARQUET_FORMAT = {
     "InputFormat": "org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat",
     "OutputFormat": "org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat",
@@ -117,3 +119,9 @@ class GlueTable:
 
     def _object(self, path):
         return dict(zip(("Bucket", "Key"), self._uri(path).split("/", 3)[2:], strict=True))
+
+
+def noise(count, seed=0):
+    """Bigints that no codec can shrink, so that a file's size is known."""
+    generator = random.Random(seed)
+    return [generator.getrandbits(63) for _ in range(count)]

@@ -1,0 +1,176 @@
+"""The process that does the work: detached, killed, cancelled, paused, queued and repeated."""
+
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.migration import Migration
+from support.proxy import Gate
+from support.sources import SHOP_ROWS
+from support.waiting import until
+
+
+def is_data(call):
+    return "/data/" in call.key
+
+
+def stall_the_last_shop(migration):
+    """Begins a copy that commits two shops, and then waits for an object of the third."""
+    migration.hiberg.configure('commit-interval = "0s"')
+    migration.review("start")
+    migration.proxy.on("GetObject", gate := Gate(), lambda call: call.key.endswith("/b3"))
+    migration.run("approve", "--detach")
+    gate.wait()
+    until(lambda: migration.json("status")["migrationStats"]["objectsMigrated"] == 4)
+    return gate
+
+
+def test_readers_see_progress_while_a_detached_run_goes_on(aws_shops):
+    gate = stall_the_last_shop(aws_shops)
+    run = aws_shops.json("status")
+    assert (run["state"], run["migrationStats"]["objectsPendingMigration"]) == ("migrating", 2)
+    assert os.getsid(run["executorPid"]) == run["executorPid"]
+    aws_shops.dest.holds(SHOP_ROWS[:4])
+    aws_shops.refuses("sync", saying="under way")
+    gate.open()
+    aws_shops.reaches("succeeded")
+    aws_shops.delivered(SHOP_ROWS)
+
+
+@pytest.mark.parametrize("flags, state", [([], "succeeded"), (["--foreground"], "failed")])
+def test_a_hang_up_ends_the_work_only_in_the_foreground(aws_shops, flags, state):
+    aws_shops.proxy.on("CreateTable", gate := Gate())
+    with aws_shops.hiberg.spawn("start", aws_shops.source.name, aws_shops.dest.name, *flags) as command:
+        gate.wait()
+        assert (aws_shops.json("status")["executorPid"] == command.pid) == bool(flags)
+        os.killpg(command.pid, signal.SIGHUP)
+    gate.open()
+    assert aws_shops.reaches("succeeded", "failed", "cancelled")["state"] == state
+
+
+@pytest.mark.parametrize("stop", ["cancel", "kill"])
+def test_a_stopped_copy_resumes_elsewhere_without_redoing_what_is_committed(aws_shops, stop):
+    gate = stall_the_last_shop(aws_shops)
+    if stop == "cancel":
+        aws_shops.ends("cancelled", "cancel")
+    else:
+        os.kill(aws_shops.json("status")["executorPid"], signal.SIGKILL)
+        assert aws_shops.reaches("failed")["failureReason"]["code"] == "interrupted"
+    gate.drop()
+    aws_shops.dest.holds(SHOP_ROWS[:4])
+    aws_shops.proxy.heal()
+    aws_shops.proxy.calls.clear()
+    aws_shops.elsewhere().sync()
+    assert aws_shops.source_reads() == {"a3", "b3"}
+    aws_shops.delivered(SHOP_ROWS)
+
+
+@pytest.mark.parametrize(
+    "operation, when, applied",
+    [
+        pytest.param("ListObjects", bool, False, id="planning"),
+        pytest.param("CreateTable", bool, False, id="before-the-table"),
+        pytest.param("CreateTable", bool, True, id="after-the-table"),
+        pytest.param("PutObject", is_data, True, id="after-a-data-file"),
+        pytest.param("UpdateTable", bool, False, id="before-the-commit"),
+        pytest.param("UpdateTable", bool, True, id="after-the-commit"),
+    ],
+)
+def test_a_kill_at_any_step_is_made_good_by_a_sync_that_leaves_no_orphans(aws_shops, operation, when, applied):
+    aws_shops.proxy.on(operation, gate := Gate(applied), when)
+    aws_shops.run("start", "--detach")
+    gate.wait()
+    os.kill(aws_shops.json("status")["executorPid"], signal.SIGKILL)
+    assert "hiberg sync" in aws_shops.reaches("failed")["failureReason"]["detail"]
+    gate.drop()
+    aws_shops.proxy.heal()
+    aws_shops.sync()
+    aws_shops.delivered(SHOP_ROWS)
+    assert aws_shops.dest.stored() == aws_shops.dest.referenced()
+
+
+def test_a_dead_runs_multipart_uploads_are_aborted_and_nobody_elses(aws_shops, moto):
+    aws_shops.proxy.on("PutObject", gate := Gate(), is_data)
+    aws_shops.run("start", "--detach")
+    gate.wait()
+    os.kill(aws_shops.json("status")["executorPid"], signal.SIGKILL)
+    aws_shops.reaches("failed")
+    gate.drop()
+    aws_shops.proxy.heal()
+    ours, theirs = next(filter(is_data, aws_shops.proxy.seen("PutObject"))).key, "db/events/data/theirs.parquet"
+    for key in (ours, theirs):
+        moto.s3.create_multipart_upload(Bucket=aws_shops.dest.bucket, Key=key)
+    aws_shops.sync()
+    uploads = moto.s3.list_multipart_uploads(Bucket=aws_shops.dest.bucket)["Uploads"]
+    assert [upload["Key"] for upload in uploads] == [theirs]
+
+
+def test_cancel_does_not_wait_for_a_listing_that_hangs(aws_shops):
+    aws_shops.proxy.on("ListObjects", gate := Gate())
+    aws_shops.run("start", "--detach")
+    gate.wait()
+    aws_shops.ends("cancelled", "cancel")
+    gate.drop()
+    assert not aws_shops.dest.exists()
+
+
+def test_a_paused_run_begins_no_work_until_it_is_resumed(aws_shops):
+    aws_shops.proxy.on("CreateTable", gate := Gate())
+    aws_shops.run("start", "--detach")
+    gate.wait()
+    assert aws_shops.json("pause")["paused"] is True
+    assert "resume" in until(lambda: aws_shops.json("status")["waiting"])
+    gate.open()
+    until(aws_shops.dest.exists)
+    time.sleep(1)
+    assert not any(map(is_data, aws_shops.proxy.seen("PutObject")))
+    aws_shops.run("resume")
+    aws_shops.reaches("succeeded")
+    aws_shops.delivered(SHOP_ROWS)
+    aws_shops.refuses("pause", saying="succeeded")
+
+
+def test_runs_beyond_the_configured_number_wait_and_say_why(aws_shops):
+    second = Migration(aws_shops.hiberg, aws_shops.source, aws_shops.dest.sibling("second"), aws_shops.proxy)
+    aws_shops.hiberg.configure("max-runs = 1")
+    aws_shops.proxy.on("CreateTable", gate := Gate(), times=1)
+    aws_shops.run("start", "--detach")
+    gate.wait()
+    second.run("start", "--detach")
+    assert "max-runs" in until(lambda: second.reaches("queued")["waiting"])
+    gate.open()
+    second.reaches("succeeded")
+    second.delivered(SHOP_ROWS)
+
+
+def test_of_many_starts_at_once_exactly_one_runs(shops):
+    with ThreadPoolExecutor() as pool:
+        exits = pool.map(lambda _: shops.run("start", exits=None).returncode, range(5))
+    assert sorted(exits) == [0, 1, 1, 1, 1]
+    shops.delivered(SHOP_ROWS)
+
+
+@pytest.mark.parametrize("end", ["cancel", "complete"])
+def test_every_keeps_syncing_through_a_failure_until_it_is_ended(aws_shops, end):
+    def runs():
+        return len(aws_shops.json("list"))
+
+    aws_shops.start()
+    aws_shops.source.write("shop=1/new", b"half written")
+    try:
+        aws_shops.ends("failed", "sync", "--every=1s")
+        aws_shops.source.write("shop=1/new", [12])
+        until(lambda: aws_shops.dest.rows().total() == 7)
+    finally:
+        if end == "cancel":
+            aws_shops.run("cancel")
+        else:
+            until(lambda: aws_shops.run("complete", "--yes", "--force", exits=None).returncode == 0)
+    aws_shops.reaches("succeeded", "cancelled", "failed")
+    before = runs()
+    time.sleep(2)
+    assert runs() == before
+    aws_shops.delivered([*SHOP_ROWS, (12, 1)])
