@@ -47,7 +47,8 @@ impl List {
             self.destination.map(|typed| service.source_name(&typed)).transpose()?.map(|name| name.to_string());
         let runs = service.host.journal.runs(subject.as_deref(), usize::MAX)?;
         if self.json {
-            return output::json(&runs).map(|()| ExitCode::SUCCESS);
+            let records = runs.iter().map(|run| summary::record(service, run)).collect::<Result<Vec<_>>>()?;
+            return output::json(&records).map(|()| ExitCode::SUCCESS);
         }
         let row = |run: crate::model::Run| {
             let objects = format!(

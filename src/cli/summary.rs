@@ -3,19 +3,28 @@
 use super::{follow, output};
 use crate::error::Result;
 use crate::model::text::{count, counted, duration, shell_word, size};
-use crate::model::{Effect, FailureCode, Run, RunType, State};
+use crate::model::{Closure, Effect, FailureCode, Run, RunType, State};
 use crate::plan::{Judgement, judge};
 use crate::service::Service;
 
 const MOST_FINDINGS: usize = 25;
 
+/// How often the run's table is synced, if it is. A standing order counts from the moment of its first run.
+fn sync_every(service: &Service, run: &Run) -> Result<Option<u64>> {
+    let (Some(destination), journal) = (&run.destination, &service.host.journal) else { return Ok(None) };
+    let watch = if run.state.has_executor() { journal.watch(destination)? } else { journal.live_watch(destination)? };
+    Ok(watch.map(|watch| watch.every_seconds))
+}
+
+pub fn record(service: &Service, run: &Run) -> Result<serde_json::Value> {
+    let mut record = serde_json::to_value(run)?;
+    record["syncEverySeconds"] = sync_every(service, run)?.into();
+    Ok(record)
+}
+
 pub fn print(service: &Service, run: &Run, as_json: bool) -> Result<()> {
-    let watch =
-        run.destination.as_ref().map(|destination| service.host.journal.watch(destination)).transpose()?.flatten();
     if as_json {
-        let mut record = serde_json::to_value(run)?;
-        record["syncEverySeconds"] = watch.map(|watch| watch.every_seconds).into();
-        output::json(&record)?;
+        output::json(&record(service, run)?)?;
     } else {
         print_figures(run);
         if run.planning_stats.objects_scanned > 0 && !run.approved && !run.state.has_executor()
@@ -23,13 +32,16 @@ pub fn print(service: &Service, run: &Run, as_json: bool) -> Result<()> {
         {
             service.survey(run).iter().for_each(|survey| print_findings(&judge(survey, &run.settings)));
         }
-        watch.iter().for_each(|watch| {
-            output::line(format!("  syncs every {}, until it is cancelled or completed", duration(watch.every_seconds)))
+        sync_every(service, run)?.into_iter().for_each(|seconds| {
+            output::line(format!("  syncs every {}, until it is cancelled or completed", duration(seconds)))
         });
     }
     run.warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
     run.failure_reason.iter().for_each(|failure| output::note(format!("error: {} ({})", failure.detail, failure.code)));
-    next_step(run).filter(|_| !as_json).iter().for_each(|step| output::note(format!("Next: {step}")));
+    next_step(run)
+        .filter(|_| !as_json && run.closed_by.is_none())
+        .iter()
+        .for_each(|step| output::note(format!("Next: {step}")));
     Ok(())
 }
 
@@ -79,6 +91,11 @@ fn print_figures(run: &Run) {
             &[&[of(copied.objects_migrated, "object"), of(copied.rows_migrated, "row"), nulled][..], &problems]
                 .concat(),
         );
+    }
+    match run.closed_by {
+        Some(Closure::Complete) => output::line("  the migration has since been completed"),
+        Some(Closure::Delete) => output::line("  the table has since been deleted"),
+        None => {}
     }
     if matches!(run.state, State::Planning | State::Queued | State::Migrating) {
         output::line(format!("  progress {:.0}%, {}", run.progress() * 100.0, follow::progress_text(run)));

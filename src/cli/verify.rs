@@ -62,6 +62,9 @@ impl Verify {
             output::line(format!("{destination} {verdict} its source: {objects} there, {rows} here{compared}"));
             verification.allowances().iter().for_each(|allowance| output::line(format!("  {allowance}")));
         }
+        if !verification.partitions.is_empty() && !self.json {
+            output::note("Next: `hiberg sync` copies what is behind, and copies again what is damaged in the table.");
+        }
         Ok(if verification.matches { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

@@ -72,6 +72,7 @@ impl Claim {
             status: Status::Migrating,
             source: run.source.clone(),
             source_keys: target.declared.key_names(),
+            source_positions: target.declared.positions(),
             // From here on the table's own schema and location are the ones that count.
             settings: Settings { schema: None, location: None, ..run.settings.clone() },
             type_rules: RULES_VERSION,
@@ -123,10 +124,12 @@ impl Claim {
                 table.metadata().clone().into_builder(None).add_current_schema((*target.schema).clone())?.build()?;
             migration.schema_id = evolved.metadata.current_schema_id();
             updates.extend(evolved.changes);
-            updates.push(set(migration.properties()?));
         } else if base.current_schema_id != migration.schema_id {
             updates.push(TableUpdate::SetCurrentSchema { schema_id: migration.schema_id });
         }
+        let known = migration.source_positions.len();
+        migration.source_positions.extend(target.declared.positions().into_iter().skip(known));
+        updates.push(set(migration.properties()?));
         Self::take(table, run, updates, base.own_head).await
     }
 

@@ -15,6 +15,7 @@ use crate::hive::Partition;
 use crate::journal::{Cached, Outcome, SetAside};
 use crate::model::text::{counted, some_of};
 use crate::model::{BadObjects, ObjectStatus, Run, UnitResult, partition_name};
+use crate::plan::Survey;
 use crate::record::{Record, compare_all};
 use crate::table::NewSnapshot;
 
@@ -26,6 +27,8 @@ const BATCH_OBJECTS: usize = 100_000;
 pub struct Swap {
     pub partition: String,
     pub units: usize,
+    /// The rows that its units are planned to hold.
+    pub rows: u64,
     pub replaced: Vec<String>,
     /// The digest of the listing that the removals were planned from. `None` where small units are only merged.
     pub listing: Option<u64>,
@@ -51,6 +54,8 @@ pub struct Committer<'a> {
     ready: Vec<Group>,
     /// The files and the objects in `ready`.
     size: (usize, usize),
+    /// How many planned rows may yet be skipped before the table would lose half of its rows unreviewed.
+    rows_to_spare: u64,
     copied: Copied,
 }
 
@@ -60,14 +65,20 @@ impl<'a> Committer<'a> {
         run: &'a Run,
         claim: &'a mut Claim,
         record: &'a Record,
-        source_keys: Vec<String>,
+        survey: &Survey,
     ) -> Self {
+        let is_reviewed = run.review || run.review_reason.is_some();
+        let planned = &run.planning_stats;
+        let least = record.rows().div_ceil(2) + planned.rows_removed;
+        let rows_to_spare =
+            if is_reviewed { u64::MAX } else { (record.rows() + planned.rows_planned).saturating_sub(least) };
         Self {
             execution,
             run,
             claim,
             record,
-            source_keys,
+            source_keys: survey.declared.key_names(),
+            rows_to_spare,
             incomplete: HashMap::new(),
             ready: Vec::new(),
             size: (0, 0),
@@ -123,6 +134,18 @@ impl<'a> Committer<'a> {
                 self.copied.left_files = true;
                 return Ok(());
             }
+            let skipped_rows = swap.rows - units.iter().flat_map(|unit| &unit.files).map(|file| file.rows).sum::<u64>();
+            if swap.listing.is_some() && skipped_rows > self.rows_to_spare {
+                let name = partition_name::shown(&swap.partition);
+                let message =
+                    format!("{name} was left as it is: without its bad objects the table would lose half of its rows");
+                let error =
+                    Error::refused(message).hint("Mend the objects, or accept that with `hiberg sync --review`.");
+                self.copied.first_failure.get_or_insert(error);
+                self.copied.left_files = true;
+                return Ok(());
+            }
+            self.rows_to_spare = self.rows_to_spare.saturating_sub(skipped_rows);
         }
         self.size.0 += units.iter().map(|unit| unit.files.len()).sum::<usize>();
         self.size.1 += units.iter().map(|unit| unit.record.inputs.len()).sum::<usize>();

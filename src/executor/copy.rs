@@ -10,7 +10,7 @@ use super::{Claim, Ending, Execution, survey_of};
 use crate::error::{Error, Result};
 use crate::journal::{Cached, Inspection, Outcome, SetAside};
 use crate::model::text::counted;
-use crate::model::{Failure, FailureCode, ObjectStatus, Run};
+use crate::model::{Failure, FailureCode, ObjectStatus, Run, Unit};
 use crate::plan::{PartitionPlan, Survey, judge, pack};
 use crate::record::Record;
 use crate::rewrite::{Engine, Reader, Rewriter};
@@ -90,7 +90,7 @@ impl Execution {
             drop(sender);
             std::future::pending().await
         };
-        let committer = Committer::new(self, run, claim, record, survey.declared.key_names());
+        let committer = Committer::new(self, run, claim, record, survey);
         tokio::select! {
             copied = committer.run(finished) => copied,
             never = feed => never,
@@ -117,6 +117,7 @@ impl Execution {
                 Arc::new(Swap {
                     partition: name.clone(),
                     units: packed.units.len(),
+                    rows: packed.units.iter().map(Unit::rows).sum(),
                     replaced: packed.replaced,
                     listing,
                 })
@@ -182,8 +183,8 @@ impl Execution {
             None => Ending::Succeeded,
             Some(error) if error.kind == crate::error::Kind::Denied => Ending::Failed(error.into()),
             Some(error) => {
-                let failed =
-                    counted(self.host.journal.run(&self.id)?.migration_stats.objects_failed_migration, "object");
+                let stats = self.host.journal.run(&self.id)?.migration_stats;
+                let failed = counted(stats.objects_failed_migration + stats.objects_skipped, "object");
                 let hint = error.hint.as_deref().unwrap_or("Rewrite it or move it away, then run `hiberg sync`.");
                 let detail = format!("{failed} could not be copied. {}. {hint}", error.message.trim_end_matches('.'));
                 Ending::Failed(Failure { code: FailureCode::ObjectMigrationReport, detail })

@@ -91,11 +91,12 @@ impl Execution {
             own_head: own_head.map(|snapshot| snapshot.snapshot_id()),
             schema: schema.clone(),
             last_column_id: metadata.last_column_id(),
-            pinned: migration.pinned,
+            pinned: migration.pinned.clone(),
             location: metadata.location().into(),
             rows: record.rows(),
         };
         let source = self.host.source(&run.source, &run.settings, Some(&migration.source_keys)).await?;
+        migration.ensure_same_positions(&source.declared)?;
         let inspector = self.inspector(run, source, Some(record.clone()));
         let judged = |survey: Survey| {
             let survey = Survey { base: Some(base.clone()), ..survey };
@@ -104,8 +105,8 @@ impl Execution {
         };
         let (survey, judgement) = judged(inspector.survey(None).await?);
         // Which lost values the table has room for is known only now that its next schema is.
-        let mut lost = record.units.values().flatten().flat_map(|unit| &unit.summary.lost_columns);
-        match judgement.target.clone().filter(|target| lost.any(|lost| target.could_recover(lost))) {
+        let mut units = record.units.values().flatten();
+        match judgement.target.clone().filter(|target| units.any(|unit| unit.is_worth_copying_again(target))) {
             Some(target) => Ok(judged(inspector.survey(Some(target)).await?)),
             None => Ok((survey, judgement)),
         }

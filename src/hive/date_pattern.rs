@@ -5,8 +5,6 @@ use chrono::format::{Parsed, StrftimeItems};
 
 pub struct DatePattern {
     strftime: String,
-    /// Matches the text of any moment, and has no capturing group.
-    pub regex: String,
     /// The finest unit that the pattern shows, as `projection.*.interval.unit` names it.
     pub finest_unit: &'static str,
 }
@@ -14,37 +12,36 @@ pub struct DatePattern {
 impl DatePattern {
     pub fn parse(pattern: &str) -> Result<Self, String> {
         const UNITS: [&str; 6] = ["years", "months", "days", "hours", "minutes", "seconds"];
-        let (mut strftime, mut regex, mut finest, mut quoted) = (String::new(), String::new(), 0, false);
+        let (mut strftime, mut finest, mut quoted) = (String::new(), 0, false);
         let mut chars = pattern.chars().peekable();
         while let Some(c) = chars.next() {
             if c == '\'' && chars.next_if_eq(&'\'').is_none() {
                 quoted = !quoted;
             } else if quoted || !c.is_ascii_alphabetic() {
                 strftime += &c.to_string().replace('%', "%%");
-                regex += &regex::escape(&c.to_string());
             } else {
                 let width = 1 + std::iter::from_fn(|| chars.next_if_eq(&c)).count();
-                let (field, digits, unit) = match (c, width) {
-                    ('y' | 'u', 2) => ("%y", "[0-9]{2}", 0),
-                    ('y' | 'u', 1 | 4) => ("%Y", "[0-9]{4}", 0),
-                    ('M', 3) => ("%b", "[A-Z][a-z]{2}", 1),
-                    ('M', 2) => ("%m", "[0-9]{2}", 1),
-                    ('M', 1) => ("%-m", "[0-9]{1,2}", 1),
-                    ('d', 2) => ("%d", "[0-9]{2}", 2),
-                    ('d', 1) => ("%-d", "[0-9]{1,2}", 2),
-                    ('D', 3) => ("%j", "[0-9]{3}", 2),
-                    ('H', 2) => ("%H", "[0-9]{2}", 3),
-                    ('H', 1) => ("%-H", "[0-9]{1,2}", 3),
-                    ('m', 2) => ("%M", "[0-9]{2}", 4),
-                    ('s', 2) => ("%S", "[0-9]{2}", 5),
+                let (field, unit) = match (c, width) {
+                    ('y' | 'u', 2) => ("%y", 0),
+                    ('y' | 'u', 1 | 4) => ("%Y", 0),
+                    ('M', 3) => ("%b", 1),
+                    ('M', 2) => ("%m", 1),
+                    ('M', 1) => ("%-m", 1),
+                    ('d', 2) => ("%d", 2),
+                    ('d', 1) => ("%-d", 2),
+                    ('D', 3) => ("%j", 2),
+                    ('H', 2) => ("%H", 3),
+                    ('H', 1) => ("%-H", 3),
+                    ('m', 2) => ("%M", 4),
+                    ('s', 2) => ("%S", 5),
                     _ => {
                         return Err(format!("hiberg does not know `{}` in a date format", c.to_string().repeat(width)));
                     }
                 };
-                (strftime, regex, finest) = (strftime + field, regex + digits, finest.max(unit));
+                (strftime, finest) = (strftime + field, finest.max(unit));
             }
         }
-        Ok(Self { strftime, regex, finest_unit: UNITS[finest] })
+        Ok(Self { strftime, finest_unit: UNITS[finest] })
     }
 
     pub fn format(&self, moment: NaiveDateTime) -> String {

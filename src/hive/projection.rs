@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use chrono::{Datelike, Months, NaiveDateTime, TimeDelta, Utc};
-use regex::Regex;
 
 use super::Entry;
 use super::date_pattern::DatePattern;
@@ -17,9 +16,10 @@ use crate::store::{Scope, Store, location};
 pub struct Projection {
     /// The folder that holds every projected location.
     root: String,
-    location: Regex,
-    /// For each of the regex's groups, the position of its key.
-    groups: Vec<usize>,
+    /// The template up to its first key.
+    prefix: String,
+    /// Then each key's position, with the text that follows it.
+    pieces: Vec<(usize, String)>,
     keys: Vec<Key>,
 }
 
@@ -56,46 +56,58 @@ impl Projection {
         let fixed = pieces.next().unwrap_or_default();
         let root =
             location::ancestors(fixed).next().ok_or("storage.location.template has a key in its bucket's name")?;
-        let (mut regex, mut groups) = (format!("^{}", regex::escape(fixed)), Vec::new());
+        let mut keyed = Vec::new();
         for piece in pieces {
             let (name, literal) =
                 piece.split_once('}').ok_or("storage.location.template has a `${` that is never closed")?;
             let position = fields.iter().position(|field| folded(&field.name) == folded(name));
             let position =
                 position.ok_or(format!("storage.location.template names {name}, which is no partition key"))?;
-            regex += &format!("({}){}", keys[position].regex(), regex::escape(literal));
-            groups.push(position);
+            keyed.push((position, literal.to_owned()));
         }
-        if let Some(missing) = (0..keys.len()).find(|position| !groups.contains(position)) {
+        if let Some(missing) = (0..keys.len()).find(|position| !keyed.iter().any(|(found, _)| found == position)) {
             return Err(format!("storage.location.template leaves out the key {}", fields[missing].name));
         }
-        let location = Regex::new(&(regex + "/")).map_err(|_| "it has too many values")?;
-        Ok(Self { root: root.into(), location, groups, keys })
+        Ok(Self { root: root.into(), prefix: fixed.into(), pieces: keyed, keys })
     }
 
     pub async fn partitions(&self, store: &Store) -> Result<Vec<(Vec<String>, String)>> {
         let listing = store.list(&self.root, Scope::Everything).await?;
-        let folders = listing
-            .objects
-            .iter()
-            .filter(|object| is_data(object))
-            .filter_map(|object| self.location.find(&object.uri));
-        let folders = folders.map(|found| found.as_str()).collect::<BTreeSet<_>>();
-        Ok(folders
-            .into_iter()
-            .filter_map(|folder| Some((self.values(folder)?, folder.strip_suffix('/')?.into())))
-            .collect())
+        let data = listing.objects.iter().filter(|object| is_data(object));
+        let folders = data.filter_map(|object| location::ancestors(&object.uri).next()).collect::<BTreeSet<_>>();
+        let mut found = BTreeSet::new();
+        for folder in folders {
+            found.extend(self.holding(folder)?);
+        }
+        Ok(found.into_iter().collect())
     }
 
-    pub(super) fn values(&self, folder: &str) -> Option<Vec<String>> {
-        let mut values = vec![None; self.keys.len()];
-        for (text, &position) in self.location.captures(folder)?.iter().skip(1).zip(&self.groups) {
-            let value = self.keys[position].value(text?.as_str())?;
-            if *values[position].get_or_insert_with(|| value.clone()) != value {
-                return None;
+    /// The values and the location of each partition that holds `folder`. Every way of cutting the path into values
+    /// is tried, since keys can stand side by side, as in `${year}${month}`.
+    pub(super) fn holding(&self, folder: &str) -> Result<Vec<(Vec<String>, String)>> {
+        const MOST_CUTS: usize = 10_000;
+        let Some(rest) = folder.strip_prefix(&self.prefix) else { return Ok(Vec::new()) };
+        let (mut found, mut pending) = (Vec::new(), vec![(0, rest, vec![None; self.keys.len()])]);
+        for _ in 0..MOST_CUTS {
+            let Some((piece, rest, values)) = pending.pop() else { return Ok(found) };
+            let Some((position, literal)) = self.pieces.get(piece) else {
+                if rest.is_empty() || rest.starts_with('/') {
+                    found.push((values.into_iter().flatten().collect(), folder[..folder.len() - rest.len()].into()));
+                }
+                continue;
+            };
+            for (text, after) in (1..=rest.len()).filter_map(|cut| rest.split_at_checked(cut)) {
+                let Some(after) = after.strip_prefix(literal) else { continue };
+                let value = self.keys[*position].value(text);
+                if value.is_some() && (values[*position].is_none() || values[*position] == value) {
+                    let mut values = values.clone();
+                    values[*position] = value;
+                    pending.push((piece + 1, after, values));
+                }
             }
         }
-        values.into_iter().collect()
+        Err(Error::new(Kind::Unsupported, format!("its projection's template matches {folder} in too many ways"))
+            .hint("Put a separator between the keys of storage.location.template."))
     }
 }
 
@@ -128,19 +140,11 @@ impl Key {
         })
     }
 
-    fn regex(&self) -> String {
-        match self {
-            Self::Enum(values) => values.iter().map(|value| regex::escape(value)).collect::<Vec<_>>().join("|"),
-            Self::Integer { digits, .. } => format!("-?[0-9]{{{},}}?", (*digits).max(1)),
-            Self::Date { pattern, .. } => pattern.regex.clone(),
-            Self::Injected => "[^/]+".into(),
-        }
-    }
-
     /// The partition's value, if the projection has one that is written as `text`.
     fn value(&self, text: &str) -> Option<String> {
         match self {
-            Self::Enum(_) | Self::Injected => Some(text.into()),
+            Self::Enum(values) => values.iter().find(|value| *value == text).cloned(),
+            Self::Injected => (!text.contains('/')).then(|| text.into()),
             Self::Integer { range, interval, digits } => {
                 let number = text.parse::<i64>().ok().filter(|number| range.contains(number))?;
                 let on_step = number.abs_diff(*range.start()).is_multiple_of(interval.unsigned_abs());

@@ -76,7 +76,9 @@ fn no_properties_make_a_projection_panic() {
             &keys(),
             "s3://b/t",
         ) {
-            Ok(projection) => parsed += usize::from(projection.values("s3://b/t/2024-01-03/2/").is_some()),
+            Ok(projection) => {
+                parsed += usize::from(projection.holding("s3://b/t/2024-01-03/2").is_ok_and(|found| !found.is_empty()))
+            }
             Err(error) => assert!(error.message.contains("projection")),
         }
     }

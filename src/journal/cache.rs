@@ -19,11 +19,13 @@ pub enum Cached {
     SetAside,
     /// The latest result of a verify, by its depth.
     Verification,
+    /// A unit that a verify found damaged, by the URI of its last file: whether it took a deep one to see that.
+    Damage,
 }
 
 impl Cached {
     fn name(self) -> &'static str {
-        ["manifest", "unit-summary", "unit-record", "set-aside", "verification"][self as usize]
+        ["manifest", "unit-summary", "unit-record", "set-aside", "verification", "damage"][self as usize]
     }
 }
 

@@ -169,10 +169,19 @@ pub struct Run {
     pub warnings: Vec<String>,
     /// The latest few.
     pub events: Vec<Event>,
+    /// Set on a table's last run when its migration is brought to an end on this machine.
+    pub closed_by: Option<Closure>,
     pub user: String,
     pub created_at: DateTime<Utc>,
     pub copy_started_at: Option<DateTime<Utc>>,
     pub ended_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Closure {
+    Complete,
+    Delete,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -209,6 +218,7 @@ impl Run {
             waiting: None,
             warnings: Vec::new(),
             events: Vec::new(),
+            closed_by: None,
             user: operator(),
             created_at: Utc::now(),
             copy_started_at: None,

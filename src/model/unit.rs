@@ -77,6 +77,10 @@ pub struct Unit {
 }
 
 impl Unit {
+    pub fn rows(&self) -> u64 {
+        self.kept_inputs.iter().map(|input| input.rows).chain(self.objects.iter().map(|(_, rows)| *rows)).sum()
+    }
+
     pub fn bytes_to_read(&self) -> u64 {
         let kept = self.kept_rows.iter().map(|kept| kept.file.size);
         kept.chain(self.objects.iter().map(|(object, _)| object.size)).sum()

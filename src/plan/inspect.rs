@@ -56,6 +56,7 @@ impl Inspector<'_> {
             partitions: Vec::new(),
             removed_objects: 0,
             removed_rows: 0,
+            displaced_rows: 0,
         };
         let mut sums = Sums::new(survey);
         let compared = compare_all(
@@ -216,6 +217,7 @@ impl Sums {
 
     fn end_partition(&mut self, partition: Compared) {
         let Compared { name, digest, difference, .. } = partition;
+        self.survey.displaced_rows += difference.displaced_rows;
         let leaving = [std::mem::take(&mut self.leaving), difference.overwritten, difference.deleted]
             .into_iter()
             .flatten()

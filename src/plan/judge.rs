@@ -8,7 +8,7 @@ use super::objects::{layout_findings, problem_finding};
 use super::survey::{Survey, Tally};
 use crate::error::Kind;
 use crate::journal::Inspection;
-use crate::model::text::{count, counted};
+use crate::model::text::{count, counted, some_of};
 use crate::model::{Effect, Failure, FailureCode, Finding, PlanningStats, RunType, Settings};
 use crate::schema::{Field, Pinned, Quirks, SchemaChange, Target};
 
@@ -104,12 +104,14 @@ impl Judgement {
         all
     }
 
-    /// What a run that succeeds should still say: the objects that it leaves out.
+    /// What a run should say even if nobody reads its reports.
     pub fn warnings(&self) -> Vec<String> {
+        let surprises =
+            self.findings.iter().filter(|finding| matches!(&*finding.subcategory, "emptySource" | "partitionMoved"));
         let skipped = self.causes.iter().filter(|cause| cause.finding.effect == Effect::Skipped);
-        skipped
-            .map(|cause| format!("{} skipped, such as {}", counted(cause.tally.objects, "object"), cause.example()))
-            .collect()
+        let skipped = skipped
+            .map(|cause| format!("{} skipped, such as {}", counted(cause.tally.objects, "object"), cause.example()));
+        surprises.map(Finding::sentence).chain(skipped).collect()
     }
 
     fn judge_objects(&mut self, survey: &Survey) {
@@ -218,6 +220,12 @@ impl Judgement {
                 self.review_reason = Some(message.into());
             }
         }
+        if survey.base.is_none() && self.stats.objects_scanned == 0 {
+            let message = format!("no data object was found under {}, so the table is empty", some_of(&survey.roots));
+            let remedy =
+                "If it should have rows, check that its location is a folder and that its partitions are registered.";
+            self.findings.push(Finding::new(Effect::None, "emptySource", message).remedy(remedy));
+        }
         let Some(base) = &survey.base else { return };
         let left = (base.rows + self.stats.rows_planned).saturating_sub(survey.removed_rows);
         if left * 2 < base.rows {
@@ -225,6 +233,14 @@ impl Judgement {
             let finding = Finding::new(Effect::Dropped, "rowsRemoved", &message).category(crate::model::Category::Data);
             self.findings.push(finding.remedy("Approve only if the source was meant to lose them."));
             self.review_reason = Some(message);
+        }
+        if survey.displaced_rows > 0 {
+            let message = format!(
+                "a partition has moved, so its new location replaces {}, any that `keep` has saved from expiry included",
+                counted(survey.displaced_rows, "row")
+            );
+            let finding = Finding::new(Effect::None, "partitionMoved", message).category(crate::model::Category::Data);
+            self.findings.push(finding.remedy("Until the earlier snapshots expire, the rows can be read from them."));
         }
         if base.head != base.own_head {
             let finding = Finding::new(Effect::Dropped, "foreignChanges", "another writer's snapshots are rolled back");

@@ -14,6 +14,10 @@ use crate::schema::Target;
 pub fn layout_findings(survey: &Survey, target: Option<&Target>, layout: &Layout) -> Vec<Finding> {
     let Some(target) = target.filter(|_| layout.tally.rows > 0) else { return Vec::new() };
     let mut findings = target.fit(&survey.schemas[layout.schema].schema.fields, &layout.quirks).findings;
+    for finding in findings.iter_mut().filter(|finding| finding.blocks() && survey.run_type == RunType::Sync) {
+        let remedy = "The settings were fixed at Start: correct the object or move it away, declare the change in the source if --schema-evolution follows it, or delete the table and start again.";
+        finding.remedy = Some(remedy.into());
+    }
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.effect));
     findings
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::model::{Input, Object, Unit};
 use crate::record::{LiveUnit, Record};
 
@@ -35,6 +35,16 @@ pub async fn pack(
         let mut inputs = record.inputs(unit).await?;
         inputs.retain(|input| !leaving.contains(&input.object.uri));
         if merged.contains(&position) || inputs.len() as u64 != unit.summary.objects {
+            if let Some(input) = inputs.first().filter(|_| unit.damaged) {
+                let message = format!(
+                    "{} is damaged, and its rows from {} cannot be copied again",
+                    unit.last_file().path,
+                    input.object.uri
+                );
+                return Err(Error::new(Kind::Corrupt, message)
+                    .hint("Restore that object, or restore the file and run `hiberg verify --deep`.")
+                    .on_destination());
+            }
             packer.rebuild(unit, inputs);
         }
     }
@@ -47,8 +57,9 @@ pub async fn pack(
 /// The positions of the small units to merge. One that dwarfs all the smaller ones together is left out,
 /// so that no row is rewritten more than a few times however often the table is synced.
 fn to_merge(live: &[LiveUnit], new_bytes: u64, target_size: u64) -> BTreeSet<usize> {
-    let is_small =
-        |unit: &LiveUnit| unit.bytes() < target_size / 4 && (unit.summary.objects as usize) < MOST_INPUTS / 4;
+    let is_small = |unit: &LiveUnit| {
+        !unit.damaged && unit.bytes() < target_size / 4 && (unit.summary.objects as usize) < MOST_INPUTS / 4
+    };
     let mut small = (0..live.len()).filter(|&position| new_bytes > 0 && is_small(&live[position])).collect::<Vec<_>>();
     small.sort_by_key(|&position| live[position].bytes());
     let (mut smaller, mut take) = (new_bytes, 0);

@@ -30,6 +30,8 @@ pub struct Survey {
     pub partitions: Vec<PartitionTally>,
     pub removed_objects: u64,
     pub removed_rows: u64,
+    /// Of those, the rows that `--source-deletes keep` would have kept, had their partition not moved.
+    pub displaced_rows: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

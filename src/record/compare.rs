@@ -1,6 +1,6 @@
 //! Compares the source's listing with the record, a partition at a time.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::stream::{BoxStream, StreamExt};
@@ -23,7 +23,9 @@ pub struct Difference {
     pub deleted: Vec<Input>,
     /// Inputs whose object has gone, and whose rows stay by `--source-deletes keep`.
     pub kept: Vec<Input>,
-    /// Unchanged inputs that lost values for which the schema now has room.
+    /// The rows among `deleted` that `--source-deletes keep` would have kept, had their partition not moved.
+    pub displaced_rows: u64,
+    /// Unchanged inputs whose copy is damaged, or lost values for which the schema now has room.
     pub recoverable: Vec<Input>,
 }
 
@@ -51,21 +53,39 @@ pub fn compare_all(
     let gone = recorded.filter(|name| partitions.binary_search_by(|partition| partition.name.cmp(name)).is_err());
     partitions.extend(gone.cloned().map(Partition::gone).collect::<Vec<_>>());
     partitions.sort_by(|a, b| a.name.cmp(&b.name));
+    let locations = partitions.iter().flat_map(|partition| partition.locations.iter().cloned());
+    let locations = Arc::new(locations.filter(|_| deletes == SourceDeletes::Keep).collect::<HashSet<_>>());
     let compare = move |mut partition: Partition| {
-        let (source, record, target) = (source.clone(), record.clone(), target.clone());
+        let (source, record, target, locations) = (source.clone(), record.clone(), target.clone(), locations.clone());
         // A task of its own, so that a listing never holds a request slot while its consumer is busy.
         AbortOnDropHandle::new(tokio::spawn(async move {
             let objects = source.objects(&mut partition).await?;
             let (listed_objects, digest) = (objects.len() as u64, Object::digest(&objects));
             let listed_bytes = objects.iter().map(|object| object.size).sum();
-            let difference = match record {
+            let mut difference = match record {
                 Some(record) => record.compare(&partition, objects, digest, deletes, target.as_deref()).await?,
                 None => Difference { fresh: objects, ..Default::default() },
             };
+            if partition.locations.is_empty() {
+                difference.drop_renamed(&source, &locations).await?;
+            }
             Ok(Compared { name: partition.name, listed_objects, listed_bytes, digest, difference })
         }))
     };
     futures::stream::iter(partitions).map(compare).buffered(LISTINGS_AT_ONCE).map(|joined| joined?).boxed()
+}
+
+impl Difference {
+    /// An object that another partition lists now has not left the source, and keeping its rows here would double them.
+    async fn drop_renamed(&mut self, source: &Source, locations: &HashSet<String>) -> Result<()> {
+        let folders = self.kept.iter().flat_map(|input| location::ancestors(&input.object.uri));
+        let mut elsewhere = Partition::default();
+        elsewhere.locations.extend(folders.filter_map(|folder| locations.get(folder).cloned()).collect::<HashSet<_>>());
+        let listed = source.objects(&mut elsewhere).await?;
+        let is_listed = |input: &mut Input| listed.binary_search_by(|object| object.uri.cmp(&input.object.uri)).is_ok();
+        self.deleted.extend(self.kept.extract_if(.., is_listed));
+        Ok(())
+    }
 }
 
 impl Record {
@@ -79,11 +99,10 @@ impl Record {
     ) -> Result<Difference> {
         let units = self.units_of(&partition.name);
         let summaries = || units.iter().map(|unit| &unit.summary);
-        let recoverable = |lost: &crate::model::LostColumn| target.is_some_and(|target| target.could_recover(lost));
         let unchanged = summaries().map(|unit| unit.objects).sum::<u64>() == objects.len() as u64
             && summaries().map(|unit| unit.digest).fold(0, u64::wrapping_add) == digest;
         let mut difference = Difference::default();
-        if unchanged && !summaries().flat_map(|unit| &unit.lost_columns).any(recoverable) {
+        if unchanged && !target.is_some_and(|target| units.iter().any(|unit| unit.is_worth_copying_again(target))) {
             return Ok(difference);
         }
         // A partition that has moved has new contents. Keeping the old ones beside them would double its rows.
@@ -102,12 +121,18 @@ impl Record {
                 match positions.get(input.object.uri.as_str()) {
                     Some(&position) if objects[position] == input.object => {
                         is_held[position] = true;
-                        if input.lost_columns.iter().any(recoverable) {
+                        if target.is_some_and(|target| {
+                            unit.damaged || input.lost_columns.iter().any(|lost| target.could_recover(lost))
+                        }) {
                             difference.recoverable.push(input);
                         }
                     }
                     Some(_) => difference.overwritten.push(input),
-                    None if deletes == SourceDeletes::Mirror || has_moved(&input) => difference.deleted.push(input),
+                    None if deletes == SourceDeletes::Mirror => difference.deleted.push(input),
+                    None if has_moved(&input) => {
+                        difference.displaced_rows += input.rows;
+                        difference.deleted.push(input);
+                    }
                     None => difference.kept.push(input),
                 }
             }

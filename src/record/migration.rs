@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Kind, Result};
 use crate::model::{Settings, SourceName, text};
-use crate::schema::{Pinned, RULES_VERSION};
+use crate::schema::{Declared, Pinned, RULES_VERSION};
 use crate::table::Table;
 
 const FORMAT_VERSION: u32 = 1;
@@ -34,6 +34,8 @@ pub struct Migration {
     pub status: Status,
     pub source: SourceName,
     pub source_keys: Vec<String>,
+    /// The declared columns in order, where files are read by position. Otherwise empty.
+    pub source_positions: Vec<String>,
     pub settings: Settings,
     pub type_rules: u32,
     pub pinned: Pinned,
@@ -81,6 +83,20 @@ impl Migration {
             (VERSION_KEY.into(), FORMAT_VERSION.to_string()),
             (MIGRATION_KEY.into(), serde_json::to_string(self)?),
         ]))
+    }
+
+    /// Under access by position, a column that is renamed or moved gives other meaning to rows that are copied already.
+    pub fn ensure_same_positions(&self, declared: &Declared) -> Result<()> {
+        let now = declared.positions();
+        let cause = match self.source_positions.iter().zip(&now).position(|(then, now)| then != now) {
+            Some(at) => format!("column {} was {} and is now {}", at + 1, self.source_positions[at], now[at]),
+            None if now.is_empty() != self.source_positions.is_empty() => {
+                "parquet.column.index.access has changed".into()
+            }
+            None => return Ok(()),
+        };
+        let error = Error::new(Kind::Unsupported, format!("{} is, or was, read by position, and {cause}", self.source));
+        Err(error.hint("Change it back until Complete, or delete the table and start again.").on_source())
     }
 
     pub fn is_ours(snapshot: &Snapshot) -> bool {

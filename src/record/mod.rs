@@ -18,6 +18,7 @@ use crate::error::{Error, Result};
 use crate::footer::Footers;
 use crate::journal::{Cached, Journal};
 use crate::model::{Input, KeptRows, LostColumn, Object, UnitRecord, UnitResult};
+use crate::schema::Target;
 use crate::table::paths::Paths;
 use crate::table::{LiveFile, Table};
 
@@ -55,11 +56,17 @@ pub struct LiveUnit {
     pub summary: UnitSummary,
     /// In the order of their rows. Never empty.
     pub files: Vec<LiveFile>,
+    /// Whether a verify on this machine has found it damaged. A sync then copies it again, and never reads it.
+    pub damaged: bool,
 }
 
 impl LiveUnit {
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(|file| file.bytes).sum()
+    }
+
+    pub fn is_worth_copying_again(&self, target: &Target) -> bool {
+        self.damaged || self.summary.lost_columns.iter().any(|lost| target.could_recover(lost))
     }
 
     /// Where the rows of some of the unit's inputs lie in its files. The inputs are in the record's order.
@@ -81,7 +88,7 @@ impl LiveUnit {
         self.files.iter().filter_map(of_file).collect()
     }
 
-    fn last_file(&self) -> &LiveFile {
+    pub fn last_file(&self) -> &LiveFile {
         &self.files[self.files.len() - 1]
     }
 }
@@ -117,11 +124,17 @@ impl Record {
         }
         let units = by_unit.into_values().map(|files| files.into_values().collect::<Vec<_>>()).collect::<Vec<_>>();
         let mut summaries = record.summaries(units.iter().filter_map(|files| files.last()).collect()).await?;
+        let damaged = record.journal.all_cached::<bool>(&record.owner, Cached::Damage)?;
         for files in units {
             let rows = files.iter().map(|file| file.rows).sum::<u64>();
             match files.last().and_then(|last| summaries.remove(&last.path)) {
                 Some(summary) if summary.files as usize == files.len() && summary.rows == rows => {
-                    record.units.entry(summary.partition.clone()).or_default().push(LiveUnit { summary, files });
+                    let damaged = files.iter().any(|file| damaged.contains_key(&file.path));
+                    record.units.entry(summary.partition.clone()).or_default().push(LiveUnit {
+                        summary,
+                        files,
+                        damaged,
+                    });
                 }
                 _ => record.strangers.extend(files),
             }

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::buffer::NullBuffer;
 use arrow::compute::{max, min};
-use arrow::datatypes::{
-    DataType, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type, TimestampMicrosecondType,
-};
+use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
 use iceberg::spec::{NestedField, PrimitiveType as To, Schema};
 
 use super::Losses;
@@ -104,10 +102,9 @@ impl<'a> Converter<'a> {
 
     fn leaf(&mut self, step: &Step, stored: &ArrayRef, field: &'a NestedField, to: &To) -> Result<ArrayRef> {
         let &Step::Leaf { ref from, trim, julian, checked } = step else { return Err(misfit()) };
-        let stored = match stored.as_primitive_opt::<TimestampMicrosecondType>() {
-            Some(int96) => &(Arc::new(int96.reinterpret_cast::<Int64Type>()) as ArrayRef),
-            None => stored,
-        };
+        let to_micros = *from == Leaf::Int96 && matches!(to, To::Timestamp | To::Timestamptz);
+        let micros = to_micros.then(|| int96_as_micros(stored.as_fixed_size_binary())).flatten();
+        let stored = micros.as_ref().unwrap_or(stored);
         let rebase = julian && has_julian_days(stored, from);
         if let Some((converted, changed)) = (!trim && !rebase).then(|| whole_array(stored, from, to)).flatten() {
             self.changed |= changed;
@@ -151,6 +148,28 @@ fn misfit() -> Error {
     Error::internal("a recipe does not fit its column")
 }
 
+/// Nanoseconds since 1970, from those of the day and the Julian day.
+fn int96_as_nanos(bytes: &[u8]) -> Option<i128> {
+    const NANOS_PER_DAY: i128 = 86_400_000_000_000;
+    let (nanos, day) = bytes.split_first_chunk()?;
+    let julian =
+        i128::from(i32::from_le_bytes(day.try_into().ok()?)) * NANOS_PER_DAY + i128::from(i64::from_le_bytes(*nanos));
+    let nanos = julian - 2_440_588 * NANOS_PER_DAY;
+    // Spark counts microseconds from Julian day 0 in 64 bits, so its very last years wrap round to the very first.
+    let least = i128::from(i64::MIN) * 1000;
+    Some(if nanos < least && julian >= least { nanos - 2 * least } else { nanos })
+}
+
+/// `None` if a value overflows.
+fn int96_as_micros(stored: &FixedSizeBinaryArray) -> Option<ArrayRef> {
+    let micros = |row| match stored.is_valid(row) {
+        true => i64::try_from(int96_as_nanos(stored.value(row))?.div_euclid(1000)).ok(),
+        false => Some(0),
+    };
+    let micros = (0..stored.len()).map(micros).collect::<Option<Vec<_>>>()?;
+    Some(Arc::new(Int64Array::new(micros.into(), stored.nulls().cloned())))
+}
+
 fn has_julian_days(stored: &ArrayRef, from: &Leaf) -> bool {
     let earliest = match stored.as_primitive_opt::<Int32Type>() {
         Some(days) => min(days).map(i64::from),
@@ -159,7 +178,7 @@ fn has_julian_days(stored: &ArrayRef, from: &Leaf) -> bool {
             .and_then(min)
             .map(|ticks| ticks.div_euclid(86_400_000_000_000 / unit_of(from).nanos())),
     };
-    earliest.is_some_and(|day| day < calendar::FIRST_GREGORIAN_DAY)
+    earliest.is_none_or(|day| day < calendar::FIRST_GREGORIAN_DAY)
 }
 
 fn unit_of(from: &Leaf) -> TimeUnit {
@@ -186,7 +205,7 @@ fn whole_array(stored: &ArrayRef, from: &Leaf, to: &To) -> Option<(ArrayRef, boo
             decimals(stored, *precision, to)
         }
         (Leaf::Timestamp { .. } | Leaf::Int96, _) => match (unit_of(from).nanos(), rules::instant(to)?.0.nanos()) {
-            (from, to) if from == to => same(),
+            (from, to) if from == to => longs.and(same()),
             (from, to) if from < to => {
                 other(Arc::new(longs?.unary::<_, Int64Type>(|ticks| ticks.div_euclid(to / from))))
             }
@@ -233,15 +252,13 @@ fn decimals(stored: &ArrayRef, precision: u32, to: &To) -> Option<(ArrayRef, boo
 
 fn is_utf8(texts: &BinaryViewArray) -> bool {
     const HIGH_BITS_OF_INLINE_TEXT: u128 = 0x8080_8080_8080_8080_8080_8080 << 32;
-    let valid = |(row, &view): (usize, &u128)| {
-        let is_ascii = if view as u32 <= 12 {
-            view & HIGH_BITS_OF_INLINE_TEXT == 0
-        } else {
-            texts.is_null(row) || texts.value(row).is_ascii()
-        };
-        is_ascii || texts.is_null(row) || str::from_utf8(texts.value(row)).is_ok()
-    };
-    texts.views().iter().enumerate().all(valid)
+    const MOST_BYTES_PER_TEXT: usize = 256;
+    let inline = texts.views().iter().fold(0, |bits, &view| bits | if view as u32 <= 12 { view } else { 0 });
+    // Whole pages are checked far faster than their values are, unless this batch is a small part of them.
+    let pages = texts.data_buffers();
+    let worth_it = pages.iter().map(|page| page.len()).sum::<usize>() <= texts.len() * MOST_BYTES_PER_TEXT;
+    inline & HIGH_BITS_OF_INLINE_TEXT == 0 && worth_it && pages.iter().all(|page| page.is_ascii())
+        || texts.iter().flatten().all(|text| text.is_ascii() || str::from_utf8(text).is_ok())
 }
 
 /// `None` if the stored value is no value of its type.
@@ -271,6 +288,7 @@ fn scalar_at<'a>(stored: &'a ArrayRef, row: usize, from: &Leaf) -> Option<Scalar
     };
     Some(match from {
         Leaf::Decimal { .. } => number(Value::unscaled(bytes)?),
+        Leaf::Int96 => Scalar::Instant(int96_as_nanos(bytes)?),
         Leaf::Half => Scalar::Float(half::f16::from_le_bytes(bytes.try_into().ok()?).to_f32()),
         Leaf::Uuid => Scalar::Uuid(bytes),
         _ => Scalar::Bytes(bytes),

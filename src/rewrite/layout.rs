@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field as ArrowField, TimeUnit as ArrowUnit};
+use arrow::datatypes::{DataType, Field as ArrowField};
 use iceberg::spec::{NestedField, PrimitiveType, Type};
 use parquet::basic::{LogicalType, Repetition, TimeUnit as ParquetUnit, Type as ParquetPhysical};
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type as Node, TypePtr};
@@ -40,8 +40,8 @@ fn stored_type(physical: Physical) -> DataType {
         Physical::Boolean => DataType::Boolean,
         Physical::Int32 => DataType::Int32,
         Physical::Int64 => DataType::Int64,
-        // In nanoseconds, INT96 would wrap silently outside 1677 to 2262.
-        Physical::Int96 => DataType::Timestamp(ArrowUnit::Microsecond, None),
+        // Arrow wraps an INT96 that overflows without a word, so it is read as the bytes that it is.
+        Physical::Int96 => DataType::FixedSizeBinary(12),
         Physical::Float => DataType::Float32,
         Physical::Double => DataType::Float64,
         // Views point into the page, so a long string in a dictionary is not copied for each row.
@@ -68,7 +68,7 @@ fn primitive(name: &str, physical: Physical, required: bool) -> parquet::schema:
         Physical::Boolean => (ParquetPhysical::BOOLEAN, -1),
         Physical::Int32 => (ParquetPhysical::INT32, -1),
         Physical::Int64 => (ParquetPhysical::INT64, -1),
-        Physical::Int96 => (ParquetPhysical::INT96, -1),
+        Physical::Int96 => (ParquetPhysical::FIXED_LEN_BYTE_ARRAY, 12),
         Physical::Float => (ParquetPhysical::FLOAT, -1),
         Physical::Double => (ParquetPhysical::DOUBLE, -1),
         Physical::Bytes => (ParquetPhysical::BYTE_ARRAY, -1),

@@ -2,10 +2,8 @@
 
 use std::cmp::Ordering;
 
-use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::compute::{
-    max, max_binary_view, max_boolean, max_fixed_size_binary, min, min_binary_view, min_boolean, min_fixed_size_binary,
-};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray};
+use arrow::compute::{max, max_boolean, max_fixed_size_binary, min, min_boolean, min_fixed_size_binary};
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
 use iceberg::spec::PrimitiveType;
 use parquet::data_type::{ByteArray, FixedLenByteArray};
@@ -82,7 +80,8 @@ impl Metrics {
                 pair(least, greatest, Value::Double)
             }
             DataType::BinaryView => {
-                pair(min_binary_view(values.as_binary_view()), max_binary_view(values.as_binary_view()), bytes)
+                let (least, greatest) = extreme_texts(values.as_binary_view()).unzip();
+                pair(least, greatest, bytes)
             }
             _ => values
                 .as_fixed_size_binary_opt()
@@ -175,6 +174,32 @@ impl Metrics {
             cut(least.clone(), greatest.clone(), length, |byte: u8| byte.checked_add(1))
         };
         bounds.map(|bound| bound.map(Value::Bytes))
+    }
+}
+
+/// A view holds its value's first four bytes, which decide nearly every comparison without a look at the page.
+fn extreme_texts(texts: &BinaryViewArray) -> Option<(&[u8], &[u8])> {
+    fn among(texts: &BinaryViewArray, rows: impl Iterator<Item = usize> + Clone) -> Option<(&[u8], &[u8])> {
+        let views = &texts.views()[..];
+        let prefix = |row: usize| ((views[row] >> 32) as u32).swap_bytes();
+        let (low, high) =
+            rows.clone().map(prefix).fold((u32::MAX, 0), |(low, high), next| (low.min(next), high.max(next)));
+        let mut least = rows.clone().next()?;
+        let mut greatest = least;
+        for row in rows {
+            // `&` and not `&&`: a repeated value would make the first test a branch that cannot be predicted.
+            if (prefix(row) == low) & (views[row] != views[least]) && texts.value(row) < texts.value(least) {
+                least = row;
+            }
+            if (prefix(row) == high) & (views[row] != views[greatest]) && texts.value(row) > texts.value(greatest) {
+                greatest = row;
+            }
+        }
+        Some((texts.value(least), texts.value(greatest)))
+    }
+    match texts.nulls() {
+        Some(nulls) => among(texts, nulls.valid_indices().collect::<Vec<_>>().iter().copied()),
+        None => among(texts, 0..texts.len()),
     }
 }
 

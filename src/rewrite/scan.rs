@@ -50,11 +50,16 @@ impl Item {
     }
 
     fn fault(&self, position: usize, error: Error) -> Fault {
-        let error = if error.message.contains(&self.object.uri) { error } else { error.about(&self.object.uri) };
-        Fault {
-            item: Some(position),
-            error: if self.own_rows.is_some() { error.on_destination() } else { error.on_source() },
-        }
+        let is_named = error.message.contains(self.object.uri.trim_start_matches("file://"));
+        let error = if is_named { error } else { error.about(&self.object.uri) };
+        let error = match error.kind {
+            _ if self.own_rows.is_none() => error.on_source(),
+            Kind::NotFound | Kind::Changed | Kind::Corrupt | Kind::NotParquet => Error { kind: Kind::Corrupt, ..error }
+                .hint("This file of the table is missing or damaged. After `hiberg verify --deep`, a sync copies its rows again.")
+                .on_destination(),
+            _ => error.on_destination(),
+        };
+        Fault { item: Some(position), error }
     }
 }
 

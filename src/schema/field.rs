@@ -144,6 +144,11 @@ pub struct Declared {
 }
 
 impl Declared {
+    /// The columns' folded names in order, if files are read by position.
+    pub fn positions(&self) -> Vec<String> {
+        self.columns.iter().filter(|_| self.by_position).map(|column| folded(&column.name)).collect()
+    }
+
     pub fn key_names(&self) -> Vec<String> {
         self.keys.iter().map(|key| key.name.clone()).collect()
     }

@@ -151,6 +151,10 @@ impl Target {
             (!ignored).then_some(name)
         };
         let members = members(file, 0, name_of);
+        for field in file.iter().filter(|field| keys.contains(&folded(&field.name))) {
+            let message = "a partition key that the file has too. The partition's value is taken and the file's is not, as in queries";
+            walk.note(&field.name, Finding::new(Effect::None, "partitionKeyInFile", message));
+        }
         let steps = walk.fields("", members, columns, &self.declared.columns, &keys);
         let origin = |(column, step): (&NestedFieldRef, Option<(usize, Step)>)| match (
             keys.iter().position(|key| *key == folded(&column.name)),

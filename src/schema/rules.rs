@@ -73,7 +73,7 @@ pub const RULES: &[Rule] = &[
         Class::Converted,
         "INT96",
         "timestamp, timestamptz",
-        "values are taken as UTC and rounded down to microseconds",
+        "values are taken as UTC and rounded down to the destination's unit",
         |from, to| *from == Leaf::Int96 && instant(to).is_some(),
     ),
     rule(

@@ -24,6 +24,7 @@ impl Service {
         progress: Arc<Progress>,
     ) -> Result<Verifier<'a>> {
         let source = self.host.source(&migration.source, &migration.settings, Some(&migration.source_keys)).await?;
+        migration.ensure_same_positions(&source.declared)?;
         let journal = self.host.journal.clone();
         let record = Record::load(table, table.metadata().current_snapshot(), journal.clone()).await?.into();
         Ok(Verifier { table, migration, source, record, journal, progress })

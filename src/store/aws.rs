@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use aws_config::profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider};
+use aws_config::provider_config::ProviderConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
 use aws_sdk_s3::config::{RequestChecksumCalculation, ResponseChecksumValidation, StalledStreamProtectionConfig};
 use tokio::sync::OnceCell;
@@ -40,7 +42,16 @@ impl Aws {
             // A busy or paced host reads slowly without anything being wrong. Downloads have their own time-out.
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
         if let Some(profile) = &self.settings.profile {
-            loader = loader.profile_name(profile);
+            // The default chains look at the environment first, which would give every catalog one identity.
+            let region =
+                aws_config::meta::region::RegionProviderChain::first_try(self.settings.region.clone().map(Region::new))
+                    .or_else(ProfileFileRegionProvider::builder().profile_name(profile).build())
+                    .or_default_provider()
+                    .region()
+                    .await;
+            let for_sts = ProviderConfig::without_region().with_region(region.clone());
+            let credentials = ProfileFileCredentialsProvider::builder().configure(&for_sts).profile_name(profile);
+            loader = loader.profile_name(profile).region(region).credentials_provider(credentials.build());
         }
         if let Some(region) = &self.settings.region {
             loader = loader.region(Region::new(region.clone()));

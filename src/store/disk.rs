@@ -43,7 +43,7 @@ pub async fn list(path: &str, scope: Scope) -> Result<Listing> {
 fn entries(folder: &str) -> Result<Vec<(String, Metadata)>> {
     let missing = |cause: &io::Error| cause.kind() == io::ErrorKind::NotFound;
     let reader = match fs::read_dir(folder) {
-        Err(cause) if missing(&cause) => return Ok(Vec::new()),
+        Err(cause) if missing(&cause) || cause.kind() == io::ErrorKind::NotADirectory => return Ok(Vec::new()),
         other => other.map_err(|cause| Error::io(folder, cause))?,
     };
     let mut found = Vec::new();

@@ -13,6 +13,7 @@ use crate::error::{Error, Kind, Result};
 
 const THROTTLED_TRIES: u32 = 16;
 const BROKEN_TRIES: u32 = 7;
+const NETWORK_HINT: &str = "Check the network and the endpoint, then try again.";
 
 /// How one try at a request failed.
 #[derive(Debug)]
@@ -53,6 +54,9 @@ where
     if causes().any(|cause| cause.is::<aws_credential_types::provider::error::CredentialsError>()) {
         return Attempt::Final(error(Kind::Denied, super::aws::CREDENTIALS_HINT));
     }
+    if matches!(failure, SdkError::ResponseError(_)) {
+        return Attempt::Broken(error(Kind::Io, NETWORK_HINT));
+    }
     match (code, status) {
         (
             "SlowDown" | "Throttling" | "ThrottlingException" | "TooManyRequestsException" | "RequestLimitExceeded",
@@ -87,7 +91,7 @@ where
         | (_, Some(200..300 | 500..) | None)
             if !matches!(failure, SdkError::ConstructionFailure(_)) =>
         {
-            Attempt::Broken(error(Kind::Io, "Check the network and the endpoint, then try again."))
+            Attempt::Broken(error(Kind::Io, NETWORK_HINT))
         }
         _ => Attempt::Final(error(Kind::Io, "Correct the cause, then try again.")),
     }

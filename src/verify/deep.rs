@@ -3,6 +3,7 @@
 //! The record only says which objects to hold against which files. Were it wrong, the digests would differ.
 //! The source is read through the policies, so what they dropped or nulled is not taken for damage.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -23,10 +24,16 @@ struct Comparer {
     progress: Arc<Progress>,
 }
 
-#[derive(Default)]
-struct Compared {
-    rows: u64,
-    damage: Option<String>,
+enum Compared {
+    Equal {
+        rows: u64,
+    },
+    TableDamaged {
+        rows: u64,
+        cause: String,
+    },
+    /// The table may hold the only good copy, so no sync must replace it.
+    SourceDamaged(String),
 }
 
 impl Verifier<'_> {
@@ -36,7 +43,12 @@ impl Verifier<'_> {
     }
 
     /// Partitions that are known to differ already are not read.
-    pub(super) async fn compare_values(&self, engine: Arc<Engine>, verification: &mut Verification) -> Result<()> {
+    /// Returns, by its last file, whether each unit that was read is damaged.
+    pub(super) async fn compare_values(
+        &self,
+        engine: Arc<Engine>,
+        verification: &mut Verification,
+    ) -> Result<HashMap<String, bool>> {
         let reader = Reader::new(engine, self.target().into(), self.source.store.clone(), self.table.store().clone())?;
         let comparer =
             Arc::new(Comparer { reader: reader.into(), record: self.record.clone(), progress: self.progress.clone() });
@@ -44,7 +56,7 @@ impl Verifier<'_> {
         for (position, partition) in
             verification.partitions.iter().enumerate().filter(|(_, partition)| !partition.differs())
         {
-            let gone = Arc::new(partition.kept.iter().cloned().collect::<std::collections::HashSet<_>>());
+            let gone = Arc::new(partition.kept.iter().cloned().collect::<HashSet<_>>());
             units.extend(
                 self.record.units_of(&partition.name).iter().map(|unit| (position, unit.clone(), gone.clone())),
             );
@@ -52,25 +64,35 @@ impl Verifier<'_> {
         let rows = units.iter().map(|(_, unit, _)| unit.summary.rows).sum::<u64>();
         self.progress.done.store(0, Relaxed);
         self.progress.total.store(2 * rows, Relaxed);
-        let compare = move |(position, unit, gone): (usize, LiveUnit, Arc<std::collections::HashSet<String>>)| {
+        let compare = move |(position, unit, gone): (usize, LiveUnit, Arc<HashSet<String>>)| {
             let comparer = comparer.clone();
             AbortOnDropHandle::new(tokio::spawn(async move {
-                Ok::<_, Error>((position, comparer.compare(&unit, &gone).await?))
+                Ok::<_, Error>((position, unit.last_file().path.clone(), comparer.compare(&unit, &gone).await?))
             }))
         };
         let mut compared = futures::stream::iter(units).map(compare).buffer_unordered(32).map(|joined| joined?).boxed();
-        while let Some((position, Compared { rows, damage })) = compared.try_next().await? {
+        let mut read = HashMap::new();
+        while let Some((position, file, compared)) = compared.try_next().await? {
+            let (rows, damage) = match compared {
+                Compared::Equal { rows } => (rows, None),
+                Compared::TableDamaged { rows, cause } => (rows, Some(cause)),
+                Compared::SourceDamaged(cause) => {
+                    verification.partitions[position].damage.push(format!("in the source, {cause}"));
+                    continue;
+                }
+            };
+            read.insert(file, damage.is_some());
             verification.rows_compared += rows;
             verification.partitions[position].damage.extend(damage);
         }
         (verification.deep, verification.rows_not_compared) = (true, rows - verification.rows_compared);
-        Ok(())
+        Ok(read)
     }
 }
 
 impl Comparer {
-    async fn compare(&self, unit: &LiveUnit, gone: &std::collections::HashSet<String>) -> Result<Compared> {
-        let damaged = |damage: String| Ok(Compared { rows: unit.summary.rows, damage: Some(damage) });
+    async fn compare(&self, unit: &LiveUnit, gone: &HashSet<String>) -> Result<Compared> {
+        let damaged = |cause: String| Ok(Compared::TableDamaged { rows: unit.summary.rows, cause });
         let partition = self
             .reader
             .target
@@ -88,7 +110,7 @@ impl Comparer {
                     probed = true;
                 }
                 Err(Fault { error, .. }) if error.kind.is_bad_object() || error.kind == Kind::BadValue => {
-                    return damaged(error.message);
+                    return Ok(Compared::SourceDamaged(error.message));
                 }
                 Err(Fault { error, .. }) => return Err(error),
             }
@@ -109,7 +131,7 @@ impl Comparer {
             other => other.map_err(|fault| fault.error)?,
         };
         if (source.rows, source.whole_rows) == (table.rows, table.whole_rows) {
-            return Ok(Compared { rows: source.rows, damage: None });
+            return Ok(Compared::Equal { rows: source.rows });
         }
         let fields =
             self.reader.target.schema.as_struct().fields().iter().zip(source.columns.iter().zip(&table.columns));

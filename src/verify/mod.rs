@@ -4,6 +4,7 @@ mod deep;
 mod digest;
 mod standing;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -13,7 +14,7 @@ pub use standing::{PartitionStanding, SkippedObject};
 
 use crate::error::Result;
 use crate::hive::Source;
-use crate::journal::Journal;
+use crate::journal::{Cached, Journal};
 use crate::model::{TableName, text};
 use crate::record::{Migration, Record};
 use crate::rewrite::Engine;
@@ -101,10 +102,27 @@ impl Verifier<'_> {
     /// With an `engine`, every value is compared too.
     pub async fn verify(&self, engine: Option<Arc<Engine>>) -> Result<Verification> {
         let mut verification = self.standing().await?;
-        self.check_files(&mut verification).await?;
-        if let Some(engine) = engine {
-            self.compare_values(engine, &mut verification).await?;
+        let remembered = self.journal.all_cached::<bool>(&self.record.owner, Cached::Damage)?;
+        let mut damaged =
+            self.check_files(&mut verification).await?.into_iter().map(|file| (file, false)).collect::<HashMap<_, _>>();
+        let read = match engine {
+            Some(engine) => self.compare_values(engine, &mut verification).await?,
+            None => HashMap::new(),
+        };
+        // What a deep verify has found stands until another has read that unit again.
+        for partition in &mut verification.partitions {
+            for file in self.record.units_of(&partition.name).iter().map(|unit| &unit.last_file().path) {
+                if !read.contains_key(file) && remembered.get(file) == Some(&true) {
+                    partition.damage.push(format!("an earlier deep verify found {file} damaged"));
+                }
+                if read.get(file).or(remembered.get(file)) == Some(&true) {
+                    damaged.insert(file.clone(), true);
+                }
+            }
         }
+        self.journal.cache(&self.record.owner, Cached::Damage, &damaged)?;
+        let mended = remembered.keys().filter(|file| !damaged.contains_key(*file)).collect::<Vec<_>>();
+        self.journal.uncache(&self.record.owner, Cached::Damage, &mended)?;
         verification.partitions.retain(PartitionStanding::differs);
         verification.matches = verification.partitions.is_empty() && verification.table_differences.is_empty();
         Ok(verification)

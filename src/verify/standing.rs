@@ -16,7 +16,9 @@ use crate::journal::{Cached, Journal, SetAside};
 use crate::model::text::{count, counted};
 use crate::model::{BadObjects, Input, Object, partition_name};
 use crate::record::{Compared, Record, compare_all};
+use crate::schema::Value;
 use crate::store::Scope;
+use crate::table::LiveFile;
 use crate::table::paths::Paths;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -157,24 +159,47 @@ impl Verifier<'_> {
     }
 
     /// Looks whether each data file is there, at its size, and filed under its partition's values.
-    pub(super) async fn check_files(&self, verification: &mut Verification) -> Result<()> {
+    /// Returns the last file of each damaged unit.
+    pub(super) async fn check_files(&self, verification: &mut Verification) -> Result<Vec<String>> {
         let folder = Paths::of(self.table.metadata()).data_folder();
         let listing = self.table.store().list(&folder, Scope::Tree).await.map_err(Error::on_destination)?;
         let sizes = listing.objects.iter().map(|object| (object.uri.as_str(), object.size)).collect::<HashMap<_, _>>();
-        let target = self.target();
+        let (target, mut damaged) = (self.target(), Vec::new());
+        // A file keeps the values that it was written with when their column is widened.
+        let filed_under = |file: &LiveFile| {
+            let types = self
+                .table
+                .metadata()
+                .default_partition_type()
+                .fields()
+                .iter()
+                .map(|field| field.field_type.as_primitive_type());
+            let widened = file
+                .partition
+                .iter()
+                .zip(types)
+                .map(|(bytes, of)| Some(Value::from_bytes(bytes.as_ref()?, of?)?.to_bytes()));
+            widened.collect::<Vec<_>>()
+        };
         for partition in &mut verification.partitions {
             let values = target.partition_values(&partition.name).map(|values| target.partition_tuple(&values));
-            for file in self.record.units_of(&partition.name).iter().flat_map(|unit| &unit.files) {
+            for (unit, file) in self
+                .record
+                .units_of(&partition.name)
+                .iter()
+                .flat_map(|unit| unit.files.iter().map(move |file| (unit, file)))
+            {
                 let fault = match sizes.get(file.path.as_str()) {
                     None => "is missing",
                     Some(&size) if size != file.bytes => "is not the size that the manifest says",
-                    _ if values.as_ref().ok() != Some(&file.partition) => "is filed under other partition values",
+                    _ if values.as_ref().ok() != Some(&filed_under(file)) => "is filed under other partition values",
                     _ => continue,
                 };
                 partition.damage.push(format!("{} {fault}", file.path));
+                damaged.push(unit.last_file().path.clone());
             }
         }
-        Ok(())
+        Ok(damaged)
     }
 }
 

@@ -1,0 +1,137 @@
+"""Measures migrations. Nothing leaves this machine: S3 is MinIO on loopback."""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow.fs
+
+import s3
+from tables import ROOT, table
+
+DESTINATION = "local:bench.t"
+
+
+class Figures(NamedTuple):
+    seconds: float
+    peak: int
+    written: int
+
+    def __str__(self) -> str:
+        return f"{self.seconds:7.2f} s  peak {self.peak / 1e6:5.0f} MB  output {self.written / 1e6:5.0f} MB"
+
+
+def hiberg(home: str, *arguments: object) -> tuple[Figures, Any]:
+    """Timed from its launch. The peak is the executor's, or the command's own where it has none."""
+    command = [os.environ["HIBERG"], *map(str, arguments), "--json"]
+    began, peak = time.monotonic(), 0
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(command, env=os.environ | {"HIBERG_HOME": home}, stdout=output)
+        while process.poll() is None:
+            found = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            peak = int(found[0]) * 1024 if found else peak
+            time.sleep(0.005)
+        seconds = time.monotonic() - began
+        if process.returncode != 0:
+            sys.exit(f"{' '.join(command)} failed")
+        output.seek(0)
+        result = json.load(output)
+    written = result.get("migrationStats", {}).get("bytesWritten", 0)
+    return Figures(seconds, result.get("peakMemoryBytes", peak), written), result
+
+
+def migrate(tool: str, source: str, *flags: str) -> Figures:
+    with tempfile.TemporaryDirectory(dir=ROOT) as scratch:
+        output = f"s3://bench/out-{uuid.uuid4().hex}" if source.startswith("s3://") else f"{scratch}/out"
+        if tool == "hiberg":
+            return hiberg(scratch, "start", source, DESTINATION, "--location", output, *flags)[0]
+        command = [sys.executable, str(Path(__file__).with_name("peers.py")), tool, source, output, scratch]
+        return Figures(*json.loads(subprocess.check_output(command)))
+
+
+def compare(label: str, source: str, tools: list[str], runs: int) -> float:
+    """The tools take turns, and each one's median run counts. Returns hiberg's time."""
+    rounds = [{tool: migrate(tool, source) for tool in ["hiberg", *tools]} for _ in range(runs)]
+    medians = {tool: statistics.median_low(figures[tool] for figures in rounds) for tool in rounds[0]}
+    for tool, figures in medians.items():
+        print(f"{label:22} {tool:10}{figures}  {figures.seconds / medians['hiberg'].seconds:5.2f} x", flush=True)
+    return medians["hiberg"].seconds
+
+
+def on_disk(runs: int) -> None:
+    for name in ("bulk", "crumbs"):
+        compare(f"{name}, disk", str(table(name)), ["polars", "pyiceberg"], runs)
+
+
+def in_s3(runs: int, peers: list[str], names: tuple[str, ...], delay: float) -> None:
+    with tempfile.TemporaryDirectory(dir=ROOT) as folder, s3.minio(Path(folder)) as port:
+        os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{port}"
+        files = pyarrow.fs.S3FileSystem(endpoint_override=os.environ["AWS_ENDPOINT_URL"], allow_bucket_creation=True)
+        files.create_dir("bench")
+        for name in names:
+            pyarrow.fs.copy_files(str(table(name)), f"bench/{name}", destination_filesystem=files)
+            direct = compare(f"{name}, S3", f"s3://bench/{name}", peers, runs)
+            if delay:
+                with s3.delayed(port, delay) as relay:
+                    os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{relay}"
+                    slowed = compare(f"{name}, S3 + {delay * 1000:.0f} ms", f"s3://bench/{name}", peers, runs)
+                    print(f"{slowed / direct:.2f} times as long with the delay")
+
+
+def memory() -> None:
+    for name in ("wide", "tall", "scattered"):
+        for flags in ([], ["--memory=128MiB"]):
+            print(f"{name:10} {' '.join(flags) or 'default budget':18}{migrate('hiberg', str(table(name)), *flags)}", flush=True)
+
+
+def scale(counts: list[int]) -> None:
+    for count in counts:
+        source = table(f"objects-{count}")
+        added = source / "p=0" / "added.parquet"
+        added.unlink(missing_ok=True)
+        with tempfile.TemporaryDirectory(dir=ROOT) as home:
+            steps = {"plan": ["plan", source], "start": ["start", source, DESTINATION]}
+            steps |= {"sync, one change": ["sync", DESTINATION], "sync, no change": ["sync", DESTINATION], "verify": ["verify", DESTINATION]}
+            for step, arguments in steps.items():
+                if step == "sync, one change":
+                    shutil.copy(source / "_original-0", added)
+                figures = hiberg(home, *arguments)[0]
+                print(f"{count:9,} objects  {step:18}{figures}  {figures.seconds / count * 1e6:6.1f} µs an object", flush=True)
+        added.unlink()
+
+
+def main() -> None:
+    scenarios = {
+        "disk": lambda: on_disk(options.runs),
+        "s3": lambda: in_s3(options.runs, ["pyiceberg"], ("bulk", "crumbs"), 0),
+        "latency": lambda: in_s3(options.runs, [], ("crumbs",), 0.03),
+        "memory": memory,
+        "scale": lambda: scale([count for count in (10_000, 100_000, 1_000_000) if count <= options.most_objects]),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"any of {', '.join(scenarios)}; default: all")
+    parser.add_argument("--runs", type=int, default=3, help="of each comparison; the median counts")
+    parser.add_argument("--most-objects", type=int, default=1_000_000, help="where `scale` stops")
+    options = parser.parse_args()
+    if unknown := set(options.scenarios) - set(scenarios):
+        parser.error(f"no such scenario: {', '.join(unknown)}")
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[name]
+    os.environ.update(AWS_ACCESS_KEY_ID=s3.KEY, AWS_SECRET_ACCESS_KEY=s3.SECRET, AWS_REGION="us-east-1")
+    os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_ENDPOINT_URL="http://127.0.0.1:9")
+    for name in options.scenarios or scenarios:
+        scenarios[name]()
+
+
+if __name__ == "__main__":
+    main()
