@@ -91,7 +91,10 @@ def in_s3(runs: int, peers: list[str], names: tuple[str, ...], delay: float) -> 
 def memory() -> None:
     for name in ("wide", "tall", "scattered"):
         for flags in ([], ["--memory=128MiB"]):
-            print(f"{name:10} {' '.join(flags) or 'default budget':18}{migrate('hiberg', str(table(name)), *flags)}", flush=True)
+            print(
+                f"{name:10} {' '.join(flags) or 'default budget':18}{migrate('hiberg', str(table(name)), *flags)}",
+                flush=True,
+            )
 
 
 def scale(counts: list[int]) -> None:
@@ -101,12 +104,19 @@ def scale(counts: list[int]) -> None:
         added.unlink(missing_ok=True)
         with tempfile.TemporaryDirectory(dir=ROOT) as home:
             steps = {"plan": ["plan", source], "start": ["start", source, DESTINATION]}
-            steps |= {"sync, one change": ["sync", DESTINATION], "sync, no change": ["sync", DESTINATION], "verify": ["verify", DESTINATION]}
+            steps |= {
+                "sync, one change": ["sync", DESTINATION],
+                "sync, no change": ["sync", DESTINATION],
+                "verify": ["verify", DESTINATION],
+            }
             for step, arguments in steps.items():
                 if step == "sync, one change":
                     shutil.copy(source / "_original-0", added)
                 figures = hiberg(home, *arguments)[0]
-                print(f"{count:9,} objects  {step:18}{figures}  {figures.seconds / count * 1e6:6.1f} µs an object", flush=True)
+                print(
+                    f"{count:9,} objects  {step:18}{figures}  {figures.seconds / count * 1e6:6.1f} µs an object",
+                    flush=True,
+                )
         added.unlink()
 
 

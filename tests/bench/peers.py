@@ -27,7 +27,12 @@ def with_pyiceberg(source: str, output: str, scratch: str) -> int:
     endpoint = os.environ["AWS_ENDPOINT_URL"]
     files = pyarrow.fs.S3FileSystem(endpoint_override=endpoint) if source.startswith("s3://") else None
     rows = pyarrow.dataset.dataset(source.removeprefix("s3://"), filesystem=files, partitioning="hive")
-    settings = {"uri": f"sqlite:///{scratch}/catalog.db", "warehouse": output, "s3.endpoint": endpoint, "s3.region": "us-east-1"}
+    settings = {
+        "uri": f"sqlite:///{scratch}/catalog.db",
+        "warehouse": output,
+        "s3.endpoint": endpoint,
+        "s3.region": "us-east-1",
+    }
     catalog = SqlCatalog("peer", **settings)
     catalog.create_namespace("bench")
     table = catalog.create_table("bench.t", rows.schema)

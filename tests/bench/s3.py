@@ -23,7 +23,9 @@ def minio_program() -> str:
         return str(found)
     if not shutil.which("micromamba"):
         sys.exit("The S3 scenarios need `minio` on PATH, or `micromamba` to install it with.")
-    subprocess.run(["micromamba", "create", "-qy", "-p", ROOT / "minio", "-c", "conda-forge", "minio-server"], check=True)
+    subprocess.run(
+        ["micromamba", "create", "-qy", "-p", ROOT / "minio", "-c", "conda-forge", "minio-server"], check=True
+    )
     return str(installed)
 
 
@@ -35,7 +37,9 @@ def unused_port() -> int:
 @contextlib.contextmanager
 def running(command: list[str], port: int) -> Iterator[int]:
     settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "MINIO_BROWSER": "off", "MINIO_UPDATE": "off"}
-    with subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+    with subprocess.Popen(
+        command, env=os.environ | settings, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as server:
         try:
             for _ in range(300):
                 with contextlib.suppress(OSError):

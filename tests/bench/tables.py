@@ -25,7 +25,10 @@ def lineitem() -> pa.Table:
         generator = Path(sys.executable).with_name("tpchgen-cli")
         subprocess.run([generator, "parquet", "-s2", "--tables=lineitem", f"--output-dir={ROOT}"], check=True)
     rows = pq.read_table(ROOT / "lineitem.parquet")
-    plain = {name: pa.string() if kind == pa.string_view() else kind for name, kind in zip(rows.schema.names, rows.schema.types, strict=True)}
+    plain = {
+        name: pa.string() if kind == pa.string_view() else kind
+        for name, kind in zip(rows.schema.names, rows.schema.types, strict=True)
+    }
     return rows.cast(pa.schema(plain))
 
 
