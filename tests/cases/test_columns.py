@@ -202,3 +202,13 @@ def test_too_many_columns_are_refused(local):
         "a", handmade("".join(f"required int32 c{n};" for n in columns), *([(0, 0, n)] for n in columns))
     )
     assert "20,000 columns" in local.fails("objectCompatibilityReport", "start")
+
+
+@pytest.mark.parametrize("declared, stored, value", [("bigint", 7, 7), ("date", "1970-01-08", 7), ("string", 7, "7")])
+def test_a_required_field_has_no_value_where_its_struct_is_null(local, declared, stored, value):
+    kind = pa.struct([pa.field("n", pa.scalar(stored).type, nullable=False)])
+    local.source.declare({"s": f"struct<n:{declared}>"})
+    local.source.write("a", {"s": pa.array([{"n": stored}, None], kind)})
+    local.start("--checked-casts")
+    local.delivered([((value,),), (None,)])
+    assert local.dest.footers()[0].row_group(0).column(0).statistics.null_count == 1

@@ -174,3 +174,13 @@ def test_every_keeps_syncing_through_a_failure_until_it_is_ended(aws_shops, end)
     time.sleep(2)
     assert runs() == before
     aws_shops.delivered([*SHOP_ROWS, (12, 1)])
+
+
+def test_repeated_syncs_whose_process_died_are_not_shown_as_going_on(shops):
+    shops.start()
+    with shops.hiberg.spawn("sync", shops.dest.name, "--every=1h", "--foreground") as watcher:
+        try:
+            until(lambda: shops.reaches("succeeded")["syncEverySeconds"] == 3600)
+        finally:
+            watcher.kill()
+    assert shops.json("status")["syncEverySeconds"] is None

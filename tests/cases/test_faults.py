@@ -127,3 +127,9 @@ def test_a_full_disk(local):
     local.sync()
     local.delivered(rows)
     assert local.dest.stored() == local.dest.referenced()
+
+
+def test_an_error_whose_body_is_cut_off_is_asked_for_again(aws_shops):
+    aws_shops.proxy.on("GetTable", break_body, times=1)
+    aws_shops.start()
+    aws_shops.delivered(SHOP_ROWS)

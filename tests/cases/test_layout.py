@@ -235,3 +235,12 @@ def test_lake_formation_is_a_finding_to_accept_once(aws_shops, accepted):
     assert "grants" in aws_shops.said("table")
     aws_shops.sync()
     aws_shops.dest.holds(SHOP_ROWS)
+
+
+def test_a_location_that_is_one_object_is_not_taken_for_an_empty_table(aws):
+    aws.source.location = aws.source.write("only.parquet", [1])
+    aws.source.declare({"id": "bigint"})
+    run = aws.json("plan", exits=None)
+    assert run["planningStats"]["rowsPlanned"] == 1 or "only.parquet" in str(run["warnings"]) + str(
+        run["failureReason"]
+    )
