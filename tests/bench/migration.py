@@ -121,6 +121,7 @@ def scale(counts: list[int]) -> None:
 
 
 def main() -> None:
+    options: argparse.Namespace
     scenarios = {
         "disk": lambda: on_disk(options.runs),
         "s3": lambda: in_s3(options.runs, ["pyiceberg"], ("bulk", "crumbs"), 0),

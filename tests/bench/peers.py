@@ -38,7 +38,8 @@ def with_pyiceberg(source: str, output: str, scratch: str) -> int:
     table = catalog.create_table("bench.t", rows.schema)
     table.update_spec().add_identity("p").commit()
     table.append(rows.to_table().combine_chunks())
-    return int(table.snapshots()[-1].summary["total-files-size"])
+    summary = table.snapshots()[-1].model_dump()["summary"]
+    return int(summary["total-files-size"])
 
 
 if __name__ == "__main__":
