@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::buffer::NullBuffer;
-use arrow::compute::{max, min};
+use arrow::compute::{max, min, nullif};
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
 use iceberg::spec::{NestedField, PrimitiveType as To, Schema};
 
@@ -58,7 +58,13 @@ impl<'a> Converter<'a> {
                 }
                 new_null_array(data_type, stored.len())
             }
-            (Step::Leaf { .. }, _, Some(primitive)) => self.leaf(step, stored, to, primitive)?,
+            (Step::Leaf { .. }, _, Some(primitive)) => match absent {
+                // Under a null struct, a required leaf holds a filler that is not marked as null.
+                Some(absent) => {
+                    self.leaf(step, &nullif(stored, &BooleanArray::new(!absent.inner(), None))?, to, primitive)?
+                }
+                None => self.leaf(step, stored, to, primitive)?,
+            },
             (Step::Struct(steps), DataType::Struct(fields), _) => {
                 let child =
                     |((step, field), to): ((&Option<(usize, Step)>, &arrow::datatypes::FieldRef), &'a NestedField)| {

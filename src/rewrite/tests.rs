@@ -58,8 +58,10 @@ fn random_column(rng: &mut Rng, rows: usize, depth: u32) -> ArrayRef {
         }
         _ => {
             let columns = vec![random_column(rng, rows, depth + 1), random_column(rng, rows, depth + 1)];
-            let fields =
-                columns.iter().zip(["a", "b"]).map(|(column, name)| Field::new(name, column.data_type().clone(), true));
+            let fields = columns
+                .iter()
+                .zip(["a", "b"])
+                .map(|(column, name)| Field::new(name, column.data_type().clone(), column.null_count() > 0));
             Arc::new(StructArray::new(fields.collect(), columns, Some(nulls)))
         }
     }
