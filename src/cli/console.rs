@@ -2,15 +2,68 @@
 
 use std::process::ExitCode;
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 
-use crate::error::{Error, Kind, Result};
+use super::output;
+use crate::console::{self, Look};
+use crate::demo::Demo;
+use crate::error::{Error, Result};
 use crate::service::Service;
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Demo(DemoFlags),
+}
+
+/// Make a sample lake, with no AWS account and no network, and open the console on it
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg demo --reset")]
+pub struct DemoFlags {
+    /// Discard the sample lake, with what was migrated in it, and make it again
+    #[arg(long)]
+    reset: bool,
+    /// Only make the lake, and print its folder: with HIBERG_HOME set to that, every command works on it
+    #[arg(long)]
+    no_console: bool,
+    /// Add a day to sales.orders and overwrite one of its files, so that a sync has work. Opens no console
+    #[arg(long)]
+    change_source: bool,
+}
 
 /// `None` is `hiberg` with no command.
-pub async fn run(_command: Option<Command>, _service: &Service) -> Result<ExitCode> {
-    Err(Error::new(Kind::Usage, "a command is needed").hint("See `hiberg --help`."))
+pub async fn run(command: Option<Command>, service: &Service) -> Result<ExitCode> {
+    let Some(Command::Demo(flags)) = command else { return open(service.clone(), Look::of(&service.host.config)?) };
+    if service.read_only && (flags.reset || flags.change_source) {
+        return Err(Error::refused("the demo is not changed in read-only mode").hint("Run hiberg without --read-only."));
+    }
+    let demo = Demo::beside(&service.host.home);
+    demo.make(flags.reset).await?;
+    if flags.change_source {
+        output::line(demo.change_source()?);
+    } else if flags.no_console {
+        demo.home.root.iter().for_each(|root| output::line(root.to_string_lossy()));
+        explain(&demo);
+    } else {
+        // The operator's own keys and colours hold in the demo too.
+        let look = Look::of(&service.host.config)?;
+        if !console::has_terminal() {
+            output::note("There is no terminal to open the console on.");
+            explain(&demo);
+            return Ok(ExitCode::SUCCESS);
+        }
+        return open(Service::open(demo.home, service.read_only)?, look);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn open(service: Service, look: Look) -> Result<ExitCode> {
+    let parting = console::run(service, look)?;
+    parting.notes.iter().for_each(output::note);
+    parting.demo.iter().for_each(explain);
+    Ok(parting.signal.map_or(ExitCode::SUCCESS, |signal| ExitCode::from(128 + signal)))
+}
+
+fn explain(demo: &Demo) {
+    output::note("Commands work on the sample lake too, as in:");
+    output::note(format!("  {} plan sales.returns", demo.command_prefix()));
 }

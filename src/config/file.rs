@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::error::{Error, Kind, Result};
 use crate::model::{Limits, text};
@@ -23,7 +23,40 @@ pub struct Config {
     #[serde(deserialize_with = "size")]
     pub max_bandwidth: Option<u64>,
     pub catalogs: BTreeMap<String, CatalogConfig>,
+    /// The console's keys, by action, where they differ from `assets/keys.toml`.
+    pub keys: BTreeMap<String, KeyNames>,
+    /// The console's styles, by tone, where they differ from `assets/theme.toml`.
+    pub theme: BTreeMap<String, String>,
+    /// By catalog. They are applied to `catalogs` already, and kept so that an executor can be told.
+    #[serde(skip)]
+    switches: BTreeMap<String, Switch>,
 }
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "expected a key such as \"x\", or a list of keys")]
+pub enum KeyNames {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl KeyNames {
+    pub fn all(&self) -> &[String] {
+        match self {
+            Self::One(name) => std::slice::from_ref(name),
+            Self::Many(names) => names,
+        }
+    }
+}
+
+/// A profile and a region that were chosen in the console, in place of a catalog's own.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Switch {
+    pub profile: Option<String>,
+    pub region: Option<String>,
+}
+
+/// Carries the console's switches to the executors that it starts. `AWS_PROFILE` would lose to `config.toml`.
+const SWITCHES_VARIABLE: &str = "HIBERG_SWITCHES";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -56,6 +89,9 @@ impl Default for Config {
             memory: None,
             max_bandwidth: None,
             catalogs: BTreeMap::new(),
+            keys: BTreeMap::new(),
+            theme: BTreeMap::new(),
+            switches: BTreeMap::new(),
         }
     }
 }
@@ -79,7 +115,24 @@ impl Config {
         config
             .catalogs
             .insert("local".into(), CatalogConfig { catalog_type: CatalogType::Local, ..Default::default() });
+        if let Ok(inherited) = std::env::var(SWITCHES_VARIABLE) {
+            let switches: BTreeMap<String, Switch> = serde_json::from_str(&inherited)
+                .map_err(|cause| Error::refused(format!("{SWITCHES_VARIABLE}: {cause}")).hint("Unset it."))?;
+            switches.into_iter().for_each(|(catalog, switch)| config.switch(&catalog, switch));
+        }
         Ok(config)
+    }
+
+    pub fn switch(&mut self, catalog: &str, switch: Switch) {
+        if let Some(settings) = self.catalogs.get_mut(catalog) {
+            (settings.profile, settings.region) = (switch.profile.clone(), switch.region.clone());
+            self.switches.insert(catalog.into(), switch);
+        }
+    }
+
+    /// The environment variable with which another hiberg process makes the same switches.
+    pub fn switches_variable(&self) -> Option<(&'static str, String)> {
+        (!self.switches.is_empty()).then(|| (SWITCHES_VARIABLE, serde_json::json!(self.switches).to_string()))
     }
 
     pub fn catalog(&self, name: &str) -> Result<&CatalogConfig> {

@@ -1,1 +1,120 @@
-//! The sample lake.
+//! The sample lake: a few generated tables in a home of their own, made with no network.
+
+mod rows;
+mod tables;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use iceberg::TableUpdate;
+
+use crate::config::Home;
+use crate::error::{Error, Result};
+use crate::executor;
+use crate::model::text::shell_word;
+use crate::model::{Settings, SourceName};
+use crate::service::Service;
+use crate::table::Change;
+
+const FORMAT_VERSION: u32 = 1;
+/// Marks a folder as the demo's, and so as one that may be emptied. It holds the version once the lake is whole.
+const MARKER: &str = "hiberg-demo";
+
+pub struct Demo {
+    pub home: Home,
+    root: PathBuf,
+}
+
+fn failed(path: &Path) -> impl Fn(std::io::Error) -> Error {
+    move |cause| Error::io(path.display(), cause)
+}
+
+impl Demo {
+    /// The demo whose home this is, if it is one.
+    pub fn at(home: &Home) -> Option<Self> {
+        let root = home.root.clone().filter(|root| root.join(MARKER).exists())?;
+        Some(Self { home: home.clone(), root })
+    }
+
+    /// The demo that belongs to an operator's home. It may not have been made yet.
+    pub fn beside(home: &Home) -> Self {
+        Self::at(home).unwrap_or_else(|| {
+            let home = home.demo();
+            Self { root: home.root.clone().unwrap_or_default(), home }
+        })
+    }
+
+    /// What comes before a command for it to work on the demo.
+    pub fn command_prefix(&self) -> String {
+        format!("{}={} hiberg", Home::VARIABLE, shell_word(&self.root.to_string_lossy()))
+    }
+
+    /// Makes the lake, unless it is there and `reset` does not ask for a new one.
+    pub async fn make(&self, reset: bool) -> Result<()> {
+        let marker = self.root.join(MARKER);
+        if !marker.exists() && std::fs::read_dir(&self.root).is_ok_and(|mut entries| entries.next().is_some()) {
+            return Err(Error::refused(format!("{} holds files that are not the demo's", self.root.display()))
+                .hint("Move that folder away, or set HIBERG_HOME to another."));
+        }
+        std::fs::create_dir_all(&self.root).map_err(failed(&self.root))?;
+        let lock = File::options().create(true).append(true).open(&marker).map_err(failed(&marker))?;
+        lock.lock().map_err(failed(&marker))?;
+        match std::fs::read_to_string(&marker).map_err(failed(&marker))?.trim().parse() {
+            Ok(FORMAT_VERSION) if !reset => return Ok(()),
+            Ok(newer) if newer > FORMAT_VERSION && !reset => {
+                return Err(Error::newer_format("the demo", newer, FORMAT_VERSION)
+                    .hint("Upgrade hiberg, or make the demo again with `hiberg demo --reset`."));
+            }
+            _ => self.ensure_at_rest()?,
+        }
+        lock.set_len(0).map_err(failed(&marker))?;
+        [&self.home.state, &self.home.lake, &self.home.config_file].into_iter().try_for_each(|path| remove(path))?;
+        let hive = self.home.lake.join("hive");
+        tokio::task::spawn_blocking(move || tables::write_all(&hive)).await??;
+        self.make_dev_table().await?;
+        let config = include_str!("../../assets/demo/config.toml");
+        std::fs::write(&self.home.config_file, config).map_err(failed(&self.home.config_file))?;
+        std::fs::write(&marker, format!("{FORMAT_VERSION}\n")).map_err(failed(&marker))
+    }
+
+    /// Adds a day to `sales.orders` and overwrites one of its files, as a late job would. Returns what it did.
+    pub fn change_source(&self) -> Result<String> {
+        tables::change_orders(&self.home.lake.join("hive"))
+    }
+
+    fn ensure_at_rest(&self) -> Result<()> {
+        // A journal that cannot be read is one more reason to make the demo again.
+        let runs = crate::journal::Journal::open(&self.home).and_then(|journal| journal.recent_runs(0));
+        match runs.unwrap_or_default().iter().find(|run| run.state.has_executor()) {
+            Some(run) => Err(Error::refused(format!("the demo has a run under way, on {}", run.subject()))
+                .hint("Wait for it, or cancel it in the console.")),
+            None => Ok(()),
+        }
+    }
+
+    /// Migrates a table, then removes its source and the record of the migration, which leaves an ordinary Iceberg table.
+    async fn make_dev_table(&self) -> Result<()> {
+        let service = Service::open(self.home.clone(), false)?;
+        let name = service.table_name("local:dev.products")?;
+        let source = SourceName::Table(name.clone());
+        let begun = service.start(source, name.clone(), Settings::default(), Default::default()).await?;
+        if let Some(failure) = executor::execute(&service.host, begun).await?.failure_reason {
+            return Err(Error::refused(format!("the demo's {name} could not be made: {}", failure.detail)));
+        }
+        service.complete(&name, false).await?;
+        let mut table = service.host.table(&name).await?;
+        let removals = table.metadata().properties().keys().filter(|key| key.starts_with("hiberg.")).cloned().collect();
+        let mut change = Change::on(table.metadata());
+        change.updates.push(TableUpdate::RemoveProperties { removals });
+        table.commit(&change).await?;
+        drop(service);
+        remove(&self.home.lake.join("hive/dev")).and(remove(&self.home.state))
+    }
+}
+
+fn remove(path: &Path) -> Result<()> {
+    match if path.is_dir() { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) } {
+        Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => Err(failed(path)(cause)),
+        _ => Ok(()),
+    }
+}

@@ -24,7 +24,12 @@ pub struct Host {
 impl Host {
     /// Touches no network.
     pub fn open(home: Home) -> Result<Self> {
-        let (config, journal) = (Config::load(&home.config_file)?, Journal::open(&home)?.into());
+        let config = Config::load(&home.config_file)?;
+        Self::with_config(home, config)
+    }
+
+    pub fn with_config(home: Home, config: Config) -> Result<Self> {
+        let journal = Journal::open(&home)?.into();
         Ok(Self {
             home,
             config,

@@ -25,6 +25,7 @@ pub fn detach(host: &Host, begun: Begun, watch: Option<&str>) -> Result<()> {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["executor", id]).args(watch.map(|watch| format!("--watch={watch}")));
         command.envs(host.home.root.as_ref().map(|root| (Home::VARIABLE, root)));
+        command.envs(host.config.switches_variable());
         command.stdin(begun.lock.0).stdout(log.try_clone()?).stderr(log);
         // SAFETY: setsid is async-signal-safe, and the closure touches no memory.
         unsafe { command.pre_exec(|| if libc::setsid() < 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) }) };

@@ -53,6 +53,18 @@ impl Journal {
         runs.into_iter().map(|run| self.settled(run)).collect()
     }
 
+    /// Newest first: the latest `limit` runs, and the latest of every subject however old it is.
+    pub fn recent_runs(&self, limit: usize) -> Result<Vec<Run>> {
+        let query = "SELECT run FROM runs WHERE number IN (SELECT max(number) FROM runs GROUP BY subject
+            UNION SELECT number FROM (SELECT number FROM runs ORDER BY number DESC LIMIT ?1)) ORDER BY number DESC";
+        self.documents(query, [limit as i64])?.into_iter().map(|run| self.settled(run)).collect()
+    }
+
+    /// Changes whenever another connection has written to the journal.
+    pub fn edition(&self) -> Result<i64> {
+        Ok(self.read().pragma_query_value(None, "data_version", |row| row.get(0))?)
+    }
+
     /// Changes a run atomically. If `change` fails, nothing changes.
     pub fn update(&self, id: &str, change: impl FnOnce(&mut Run) -> Result<()>) -> Result<Run> {
         let run = self.write(|journal| {

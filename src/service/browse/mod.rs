@@ -1,1 +1,11 @@
-//! What the console reads.
+//! Looking around: what the catalogs hold, where a table stands, and what is in its files. Nothing here writes to a table.
+
+mod catalogs;
+mod files;
+mod peek;
+mod tables;
+
+pub use catalogs::{Database, Identity, Listed};
+pub use files::{ObjectState, SourceObject, TableFile};
+pub use peek::Peek;
+pub use tables::{Basis, Destination, Partitions, Stand};

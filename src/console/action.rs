@@ -1,0 +1,152 @@
+//! The one table of actions. The footer, the help, the palette and `docs/console.md` are all made from it.
+
+/// Where an action is offered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Everywhere,
+    List,
+    Catalog,
+    Table,
+    Review,
+    Run,
+    Report,
+    Demo,
+}
+
+/// What an action can do, and so what it asks first. Read-only mode allows only `Looks`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Danger {
+    Looks,
+    /// Changes a plan or a run's pace, and no table. It asks nothing.
+    Drafts,
+    /// Asks for `y`.
+    Changes,
+    /// Asks for `y`, or for the table's name if data is lost.
+    MayLose,
+    /// Asks for the table's name.
+    Irreversible,
+}
+
+pub struct Spec {
+    /// Its name in `keys.toml`.
+    pub name: &'static str,
+    /// For the footer.
+    pub label: &'static str,
+    pub scope: Scope,
+    pub danger: Danger,
+    pub help: &'static str,
+}
+
+macro_rules! actions {
+    ($($action:ident $name:literal $label:literal $scope:ident $danger:ident $help:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Action { $($action),* }
+
+        impl Action {
+            pub const ALL: &[Self] = &[$(Self::$action),*];
+
+            pub fn spec(self) -> Spec {
+                match self {
+                    $(Self::$action => Spec {
+                        name: $name, label: $label, scope: Scope::$scope, danger: Danger::$danger, help: $help,
+                    }),*
+                }
+            }
+        }
+    };
+}
+
+actions! {
+    Open          "open"            "open"     Everywhere Looks        "Open what is selected";
+    Back          "back"            "back"     Everywhere Looks        "Clear the filter or the marks, or go back. Never quits";
+    NextTab       "next-tab"        "tab"      Everywhere Looks        "Go to the next tab";
+    PreviousTab   "previous-tab"    "tab"      Everywhere Looks        "Go to the previous tab";
+    NextPane      "next-pane"       "pane"     Everywhere Looks        "Go to the other pane";
+    Refresh       "refresh"         "refresh"  Everywhere Looks        "Read again what is shown";
+    Catalog       "catalog"         "Catalog"  Everywhere Looks        "Go to the catalog";
+    Runs          "runs"            "Runs"     Everywhere Looks        "Go to the runs";
+    Activity      "activity"        "Activity" Everywhere Looks        "Go to the audit log and this session's errors";
+    Palette       "palette"         "command"  Everywhere Looks        "Find an action or a table by name";
+    Help          "help"            "help"     Everywhere Looks        "Show the keys of this screen";
+    LastError     "last-error"      "error"    Everywhere Looks        "Show the last error in full";
+    SwitchProfile "switch-profile"  "profile"  Everywhere Looks        "Switch the AWS profile and region";
+    Quit          "quit"            "quit"     Everywhere Looks        "Leave the console. Runs go on";
+    Up            "up"              "up"       List       Looks        "Select the row above";
+    Down          "down"            "down"     List       Looks        "Select the row below";
+    PageUp        "page-up"         "page up"  List       Looks        "Go a page up";
+    PageDown      "page-down"       "page down" List      Looks        "Go a page down";
+    Top           "top"             "top"      List       Looks        "Select the first row";
+    Bottom        "bottom"          "bottom"   List       Looks        "Select the last row";
+    Filter        "filter"          "filter"   List       Looks        "Filter the rows, by words or fuzzily";
+    Sort          "sort"            "sort"     List       Looks        "Sort by the next column";
+    Mark          "mark"            "mark"     List       Looks        "Mark the row, to copy several";
+    Copy          "copy"            "copy"     List       Looks        "Copy the name, path or command of the row, or of those marked";
+    Details       "details"         "details"  List       Looks        "Show the row's details in full";
+    OpenDemo      "open-demo"       "demo"     Catalog    Looks        "Open the demo, a sample lake that needs no AWS account";
+    Migrate       "migrate"         "migrate"  Table      Looks        "Plan a migration, and review it";
+    Sync          "sync"            "sync"     Table      Drafts       "Plan a sync, and review it";
+    DiscardForeign "discard-foreign" "roll back" Table    Drafts       "Plan a sync that rolls back another writer's changes";
+    ShowRun       "show-run"        "run"      Table      Looks        "Watch the latest run, or review its plan";
+    Verify        "verify"          "verify"   Table      Looks        "Verify objects and row counts against the source";
+    VerifyDeep    "verify-deep"     "deep verify" Table   Looks        "Verify every value, reading both sides in full";
+    Complete      "complete"        "complete" Table      Irreversible "Complete the migration, after its checklist";
+    Delete        "delete"          "delete"   Table      Irreversible "Delete the Iceberg table of an unfinished migration";
+    Choose        "choose"          "choose"   Review     Looks        "Change the selected policy or setting";
+    EditSchema    "edit-schema"     "schema"   Review     Looks        "Edit the destination schema";
+    Undo          "undo"            "undo"     Review     Looks        "Undo the last change to the plan";
+    Approve       "approve"         "approve"  Review     MayLose      "Approve the plan on the screen, and copy it";
+    ShowTable     "show-table"      "table"    Run        Looks        "Open the run's table";
+    FailedObjects "failed-objects"  "failures" Run        Looks        "List the objects that failed or were blocked";
+    Pause         "pause"           "pause"    Run        Drafts       "Pause the copy";
+    Resume        "resume"          "resume"   Run        Drafts       "Resume a paused copy, or plan the rest of a stopped one";
+    Cancel        "cancel"          "cancel"   Run        Changes      "Cancel the run, or drop its plan";
+    Export        "export"          "export"   Report     Looks        "Export the whole report as CSV or JSON";
+    ChangeDemo    "change-demo"     "new data" Demo       Changes      "Add a day to the demo's sales.orders, and overwrite a file";
+}
+
+/// An action that a screen has, whether or not it can be taken now.
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub action: Action,
+    pub label: &'static str,
+    /// Why it cannot be taken now.
+    pub obstacle: Option<String>,
+    pub prominence: Prominence,
+}
+
+/// When the footer shows an offer. The help and the palette always do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prominence {
+    Never,
+    WhenPossible,
+    Always,
+}
+
+impl Action {
+    pub fn offer(self) -> Offer {
+        Offer { action: self, label: self.spec().label, obstacle: None, prominence: Prominence::WhenPossible }
+    }
+}
+
+impl Offer {
+    pub fn label(self, label: &'static str) -> Self {
+        Self { label, ..self }
+    }
+
+    /// The first obstacle is the one that is told.
+    pub fn blocked(self, obstacle: Option<impl Into<String>>) -> Self {
+        Self { obstacle: self.obstacle.or(obstacle.map(Into::into)), ..self }
+    }
+
+    pub fn unless(self, condition: bool, obstacle: &str) -> Self {
+        self.blocked(condition.then_some(obstacle))
+    }
+
+    pub fn quiet(self) -> Self {
+        Self { prominence: Prominence::Never, ..self }
+    }
+
+    pub fn pinned(self) -> Self {
+        Self { prominence: Prominence::Always, ..self }
+    }
+}

@@ -1,0 +1,115 @@
+//! What surrounds every screen: whose account this is, the heading, the status line and the footer of keys.
+
+use ratatui::layout::{Margin, Rect};
+
+use super::action::{Action, Offer, Prominence};
+use super::canvas::{Canvas, below, line};
+use super::context::World;
+use super::screen::Screen;
+use super::shell::SECTIONS;
+use super::text::{Span, width};
+use super::theme::Tone;
+use crate::model::State;
+
+/// In columns and lines.
+pub const SMALLEST: (u16, u16) = (40, 12);
+
+/// Keys that are not actions, each with what it does.
+pub type Hints = &'static [(&'static str, &'static str)];
+
+pub struct Chrome {
+    pub section: usize,
+    pub offers: Vec<Offer>,
+    pub status: Span,
+    /// The keys of a dialog or an editor, which take the place of the offers.
+    pub keys: Option<Hints>,
+}
+
+/// Where a dialog may go: everywhere but over the account and the footer.
+pub fn under_header(area: Rect) -> Rect {
+    Rect { height: area.height.saturating_sub(2), ..below(area, 1) }
+}
+
+pub fn read_only_reason(screen: &dyn Screen, world: &World) -> Option<String> {
+    let catalog =
+        screen.catalog().filter(|name| world.service.host.config.catalog(name).is_ok_and(|entry| entry.read_only));
+    let of_catalog = catalog.map(|name| format!("config.toml makes the catalog {name} read-only"));
+    world.service.read_only.then(|| "hiberg was started with --read-only".into()).or(of_catalog)
+}
+
+impl Chrome {
+    /// Returns the room that is left for the screen.
+    pub fn draw(&self, canvas: &mut Canvas<'_>, area: Rect, screen: &dyn Screen, world: &World) -> Rect {
+        let (text, height) = (area.inner(Margin::new(1, 0)), usize::from(area.height));
+        self.header(canvas, line(text, 0), screen, world);
+        let (title, badge) = screen.heading(world);
+        let rest = canvas.right(line(text, 1), &[badge]);
+        canvas.put(rest, &title, Tone::Strong);
+        canvas.spans(line(text, height - 2), std::slice::from_ref(&self.status));
+        self.footer(canvas, line(text, height - 1), world);
+        Rect { height: area.height - 4, ..below(area, 2) }
+    }
+
+    fn header(&self, canvas: &mut Canvas<'_>, area: Rect, screen: &dyn Screen, world: &World) {
+        let mode = match read_only_reason(screen, world) {
+            Some(_) => Tone::Good.span("  READ-ONLY"),
+            None => Tone::Warning.span("  WRITE"),
+        };
+        let account = [Tone::Strong.span(world.whereabouts(screen.catalog().unwrap_or(world.default_catalog()))), mode];
+        let section = |(position, action): (usize, Action), named: bool| {
+            let name = if named { format!(" {}", action.spec().label) } else { String::new() };
+            let text = format!(
+                "{}{name}{}",
+                world.key(action),
+                if action == Action::Runs { runs_sign(world) } else { String::new() }
+            );
+            if position == self.section {
+                Tone::Key.span(format!("[{text}]"))
+            } else {
+                Tone::Plain.span(format!(" {text} "))
+            }
+        };
+        let sections = |named| SECTIONS.into_iter().enumerate().map(|entry| section(entry, named)).collect::<Vec<_>>();
+        let needed = account.iter().chain(&sections(true)).map(|span| width(&span.text)).sum::<usize>();
+        let rest = canvas.right(area, &sections(needed < area.width.into()));
+        canvas.spans(rest, &account);
+    }
+
+    fn footer(&self, canvas: &mut Canvas<'_>, area: Rect, world: &World) {
+        let hint = |key: String, label: &str| [Tone::Key.span(key), Tone::Plain.span(format!(" {label}  "))];
+        if let Some(keys) = self.keys {
+            canvas.spans(area, &keys.iter().flat_map(|&(key, label)| hint(key.into(), label)).collect::<Vec<_>>());
+            return;
+        }
+        let mut rest = canvas.right(area, &[Tone::Key.span(world.key(Action::Help)), Tone::Plain.span(" help")]);
+        for offer in &self.offers {
+            let key = match offer.action {
+                Action::NextTab => format!("{}/{}", world.key(Action::PreviousTab), world.key(Action::NextTab)),
+                action => world.key(action),
+            };
+            let spans = match (offer.prominence, &offer.obstacle) {
+                (Prominence::Never, _) | (Prominence::WhenPossible, Some(_)) => continue,
+                (_, Some(_)) => [Tone::Quiet.span(key), Tone::Quiet.span(format!(" {} (off)  ", offer.label))],
+                (_, None) => hint(key, offer.label),
+            };
+            if spans.iter().map(|span| width(&span.text)).sum::<usize>() > rest.width.into() {
+                break;
+            }
+            rest = canvas.spans(rest, &spans);
+        }
+    }
+}
+
+/// How many runs are under way or wait for the operator, with `!` if any waits.
+fn runs_sign(world: &World) -> String {
+    let board = &world.board;
+    let waits = |run: &crate::model::Run| {
+        run.state == State::PendingReview || run.state == State::Failed && board.is_latest(run)
+    };
+    let waiting = board.runs.iter().filter(|run| waits(run)).count();
+    match (board.runs.iter().filter(|run| run.state.has_executor()).count() + waiting, waiting) {
+        (0, _) => String::new(),
+        (all, 0) => format!("({all})"),
+        (all, _) => format!("({all}!)"),
+    }
+}

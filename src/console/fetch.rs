@@ -1,0 +1,199 @@
+//! Work that happens off the event loop. A screen owns its fetches, so a reply that nobody waits for goes nowhere.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
+
+use crate::error::{Error, Result};
+use crate::model::locked;
+
+/// Progress is shown no more often than this.
+pub const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Starts work, and wakes the event loop when it has something to show.
+#[derive(Clone)]
+pub struct Jobs {
+    pub runtime: Handle,
+    wake: Arc<dyn Fn() + Send + Sync>,
+    running: Arc<AtomicUsize>,
+}
+
+impl Jobs {
+    pub fn new(runtime: Handle, wake: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { runtime, wake: Arc::new(wake), running: Arc::default() }
+    }
+
+    pub fn wake(&self) {
+        (self.wake)();
+    }
+
+    pub fn are_running(&self) -> bool {
+        self.running.load(SeqCst) > 0
+    }
+}
+
+/// Counts a job as running until it ends or is aborted.
+struct Running(Jobs);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.running.fetch_sub(1, SeqCst);
+        self.0.wake();
+    }
+}
+
+struct Inbox<T> {
+    value: Option<T>,
+    ending: Option<Result<()>>,
+}
+
+/// A job's line to its fetch.
+pub struct Reporter<T> {
+    inbox: Weak<Mutex<Inbox<T>>>,
+    jobs: Jobs,
+    last: Option<Instant>,
+}
+
+impl<T> Reporter<T> {
+    /// Shows what there is so far, unless something was shown a moment ago.
+    pub fn so_far(&mut self, value: impl FnOnce() -> T) {
+        if self.last.is_none_or(|at| at.elapsed() >= PROGRESS_INTERVAL) {
+            self.show(value());
+        }
+    }
+
+    pub fn show(&mut self, value: T) {
+        if let Some(inbox) = self.inbox.upgrade() {
+            locked(&inbox).value = Some(value);
+        }
+        self.last = Some(Instant::now());
+        self.jobs.wake();
+    }
+
+    /// Work on a blocking thread cannot be aborted, so it asks.
+    pub fn is_abandoned(&self) -> bool {
+        self.inbox.strong_count() == 0
+    }
+}
+
+pub struct Fetch<T> {
+    pending: Option<(Arc<Mutex<Inbox<T>>>, Option<AbortHandle>)>,
+    is_due: bool,
+    /// Why the latest try failed.
+    pub error: Option<Error>,
+    /// When the latest good reply came.
+    at: Option<Instant>,
+}
+
+impl<T> Default for Fetch<T> {
+    fn default() -> Self {
+        Self { pending: None, is_due: true, error: None, at: None }
+    }
+}
+
+impl<T> Drop for Fetch<T> {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+impl<T> Fetch<T> {
+    fn stop(&mut self) {
+        if let Some((_, Some(task))) = self.pending.take() {
+            task.abort();
+        }
+    }
+
+    /// Whether it has never been started, or has expired since.
+    pub fn is_due(&self) -> bool {
+        self.is_due
+    }
+
+    pub fn expire(&mut self) {
+        self.stop();
+        self.is_due = true;
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.pending.is_some()
+    }
+
+    /// Whether the latest try has ended, well or badly.
+    pub fn is_settled(&self) -> bool {
+        !self.is_due && !self.is_pending()
+    }
+
+    /// The latest value that has come since the last call, be it whole or partial.
+    pub fn take(&mut self) -> Option<T> {
+        let (value, ending) = {
+            let mut inbox = locked(&self.pending.as_ref()?.0);
+            (inbox.value.take(), inbox.ending.take())
+        };
+        if let Some(ending) = ending {
+            self.at = if ending.is_ok() { Some(Instant::now()) } else { self.at };
+            (self.pending, self.error) = (None, ending.err());
+        }
+        value
+    }
+
+    /// How old what is shown is, or that it is being read.
+    pub fn age(&self) -> String {
+        match self.at.map(|at| at.elapsed().as_secs() / 60) {
+            _ if !self.is_settled() => "loading…".into(),
+            None => "not read".into(),
+            Some(0) => "read just now".into(),
+            Some(minutes @ ..60) => format!("read {minutes} min ago"),
+            Some(minutes) => format!("read {} h ago", minutes / 60),
+        }
+    }
+}
+
+impl<T: Send + 'static> Fetch<T> {
+    /// Replaces any earlier try. Dropping the fetch aborts the work.
+    pub fn start(&mut self, jobs: &Jobs, work: impl Future<Output = Result<T>> + Send + 'static) {
+        self.stream(jobs, |_| work);
+    }
+
+    /// For a write, which goes on to its end even if the fetch is dropped.
+    pub fn start_unstoppable(&mut self, jobs: &Jobs, work: impl Future<Output = Result<T>> + Send + 'static) {
+        self.start(jobs, work);
+        self.pending.iter_mut().for_each(|(_, task)| *task = None);
+    }
+
+    /// For work that has something to show before it ends.
+    pub fn stream<F>(&mut self, jobs: &Jobs, work: impl FnOnce(Reporter<T>) -> F)
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        self.stop();
+        let inbox = Arc::new(Mutex::new(Inbox { value: None, ending: None }));
+        let reply_to = Arc::downgrade(&inbox);
+        let work = Box::pin(work(Reporter { inbox: reply_to.clone(), jobs: jobs.clone(), last: None }));
+        jobs.running.fetch_add(1, SeqCst);
+        let running = Running(jobs.clone());
+        let task = jobs.runtime.spawn(async move {
+            let _running = running;
+            let outcome = AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| {
+                let cause =
+                    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+                Err(Error::internal(format!("hiberg hit a fault of its own: {}", cause.unwrap_or("a panic")))
+                    .hint("Report it."))
+            });
+            if let Some(inbox) = reply_to.upgrade() {
+                let mut inbox = locked(&inbox);
+                inbox.ending = Some(outcome.map(|value| inbox.value = Some(value)));
+            }
+        });
+        (self.pending, self.is_due) = (Some((inbox, Some(task.abort_handle()))), false);
+    }
+
+    /// For work that blocks, or that computes for long.
+    pub fn compute(&mut self, jobs: &Jobs, work: impl FnOnce(Reporter<T>) -> Result<T> + Send + 'static) {
+        self.stream(jobs, |reporter| async { tokio::task::spawn_blocking(|| work(reporter)).await? });
+    }
+}

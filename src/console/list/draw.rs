@@ -1,0 +1,131 @@
+//! Draws a list in a pane, and the details of its selected row.
+
+use ratatui::layout::{Margin, Rect};
+
+use super::rows::Content;
+use super::{Browse, Cell, List, Row};
+use crate::console::action::Action;
+use crate::console::canvas::{Canvas, after, below, line, with_details};
+use crate::console::context::World;
+use crate::console::text::{Note, cut_start, width};
+use crate::console::theme::Tone;
+use crate::model::text::count;
+
+const GAP: u16 = 2;
+/// The room for columns on a screen of 120.
+const WIDE_ROOM: u16 = 116;
+/// How wide a growing column gets before the columns after it are pushed further away from it.
+const WIDEST: u16 = 72;
+
+impl<R: Row> List<R> {
+    /// The list above the details of its selected row. `empty` stands in for the rows while there are none.
+    pub fn draw(&mut self, canvas: &mut Canvas<'_>, area: Rect, title: &str, empty: &[Note], world: &World) {
+        let (above, details) = if self.is_empty() { (area, Rect::default()) } else { with_details(area, 4) };
+        self.draw_pane(canvas, above, title, true, empty, |_| false);
+        self.draw_details(canvas, details, world);
+    }
+
+    pub fn draw_details(&self, canvas: &mut Canvas<'_>, area: Rect, world: &World) {
+        let title = self.selected().map(|row| row.title()).unwrap_or_default();
+        let title = cut_start(&title, usize::from(area.width).saturating_sub(6));
+        canvas.details(area, &title, &self.notes(), &format!("{} shows all", world.key(Action::Details)));
+    }
+
+    /// Rows that `is_related` picks get a sign, as do the selected and the marked ones.
+    pub fn draw_pane(
+        &mut self,
+        canvas: &mut Canvas<'_>,
+        area: Rect,
+        title: &str,
+        focused: bool,
+        empty: &[Note],
+        is_related: impl Fn(&R) -> bool,
+    ) {
+        let inside = canvas.pane(area, &self.titled(title), focused);
+        if self.order.is_empty() {
+            let unmatched = [Tone::Quiet.note("", "Nothing matches the filter.")];
+            let notes = if self.rows.count() > 0 { &unmatched } else { empty };
+            canvas.notes(inside.inner(Margin::new(1, 0)), notes, 0);
+        } else {
+            self.draw_rows(canvas, inside, focused, is_related);
+        }
+    }
+
+    pub fn draw_rows(&mut self, canvas: &mut Canvas<'_>, area: Rect, focused: bool, is_related: impl Fn(&R) -> bool) {
+        let has_header = self.columns.iter().any(|column| !column.title.is_empty());
+        let (widths, body) = (self.widths(area.width.saturating_sub(2)), below(area, has_header.into()));
+        if has_header {
+            let header = |(position, column): (usize, &super::Column)| {
+                let tone = if self.sort == Some(position) { Tone::Key } else { Tone::Quiet };
+                Cell::ranked(tone.span(&column.title), 0)
+            };
+            self.draw_cells(canvas, line(area, 0), &widths, self.columns.iter().enumerate().map(header).collect());
+        }
+        self.height = usize::from(body.height).max(1);
+        let lowest = self.selected.saturating_sub(self.height - 1);
+        self.first_shown =
+            self.first_shown.min(self.order.len().saturating_sub(self.height)).clamp(lowest, self.selected);
+        for (number, row) in self.in_sight().enumerate() {
+            let (place, is_selected) = (line(body, number), focused && self.first_shown + number == self.selected);
+            let sign = match () {
+                () if self.marks.contains_key(&*row.key()) => "*",
+                () if is_selected => ">",
+                () if is_related(&row) => "=",
+                () => " ",
+            };
+            canvas.put(place, sign, Tone::Key);
+            self.draw_cells(canvas, place, &widths, row.cells());
+            if is_selected {
+                canvas.tint(place, Tone::Selected);
+            }
+        }
+    }
+
+    fn draw_cells(&self, canvas: &mut Canvas<'_>, area: Rect, widths: &[u16], cells: Vec<Cell>) {
+        let mut rest = after(area, 1);
+        for ((column, &room), Cell { span, .. }) in self.columns.iter().zip(widths).zip(cells) {
+            let place = Rect { width: room.min(rest.width), ..rest };
+            match column.content {
+                Content::Figure => {
+                    canvas.put(after(place, room.saturating_sub(width(&span.text) as u16)), &span.text, span.tone)
+                }
+                Content::Path => canvas.put(place, &cut_start(&span.text, place.width.into()), span.tone),
+                Content::Text | Content::Ranked => canvas.put(place, &span.text, span.tone),
+            };
+            rest = after(rest, room + GAP);
+        }
+    }
+
+    /// The widths of the columns that fit.
+    fn widths(&self, room: u16) -> Vec<u16> {
+        let (mut widths, mut left) = (Vec::new(), room + GAP);
+        for column in &self.columns {
+            if column.width + GAP > left && !widths.is_empty() || column.is_wide && room < WIDE_ROOM {
+                break;
+            }
+            widths.push(column.width);
+            left = left.saturating_sub(column.width + GAP);
+        }
+        let mut growing = self.columns[..widths.len()].iter().filter(|column| column.grows).count() as u16;
+        let last = widths.len().saturating_sub(1);
+        for (position, width) in widths.iter_mut().enumerate().filter(|(position, _)| self.columns[*position].grows) {
+            let share = if position == last { left } else { (left / growing).min(WIDEST.saturating_sub(*width)) };
+            (*width, left, growing) = (*width + share, left - share, growing - 1);
+        }
+        widths
+    }
+
+    fn titled(&self, title: &str) -> String {
+        let mut parts = vec![title.to_owned()];
+        if !self.order.is_empty() {
+            parts.push(format!("{}/{}", count(self.selected as u64 + 1), count(self.order.len() as u64)));
+        }
+        if !self.filter.is_empty() {
+            parts.push(format!("/{} (of {})", self.filter, count(self.rows.count() as u64)));
+        }
+        parts.extend(self.sort.map(|column| format!("by {}", self.columns[column].title.to_lowercase())));
+        parts.extend((!self.marks.is_empty()).then(|| format!("{} marked", self.marks.len())));
+        parts.extend(self.arranging.is_pending().then(|| "searching…".into()));
+        parts.join(" ")
+    }
+}

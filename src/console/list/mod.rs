@@ -1,0 +1,223 @@
+//! A table of rows that can be moved through, filtered, sorted and marked. Only the rows in sight are ever formatted.
+
+mod draw;
+mod packed;
+mod rows;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use packed::{Packable, Packed};
+pub use rows::{Cell, Column, Item, Row, Rows};
+
+use super::action::Action;
+use super::fetch::{Fetch, Jobs};
+use super::text::Note;
+
+/// More rows than this are filtered and sorted off the event loop, so that no key waits for them.
+const ARRANGED_AT_ONCE: usize = 2_000;
+
+/// Rows, and the positions of those that are shown.
+type Arranged<R> = (Arc<dyn Rows<R>>, Vec<u32>);
+
+pub struct List<R: Row> {
+    columns: Vec<Column>,
+    rows: Arc<dyn Rows<R>>,
+    order: Vec<u32>,
+    /// The latest rows, which may not be arranged yet.
+    incoming: Arc<dyn Rows<R>>,
+    has_incoming: bool,
+    arranging: Fetch<Arranged<R>>,
+    /// Whether the filter or the sort has changed since the rows were arranged.
+    is_reordered: bool,
+    filter: String,
+    sort: Option<usize>,
+    /// A position in `order`.
+    selected: usize,
+    /// Until the operator moves, the selection stays on the first row, whichever that becomes.
+    has_moved: bool,
+    first_shown: usize,
+    height: usize,
+    /// What each marked row copies, by its key.
+    marks: BTreeMap<String, String>,
+}
+
+/// What the shell does to a screen's list, whatever its rows are.
+pub trait Browse {
+    fn poll(&mut self, jobs: &Jobs);
+    fn act(&mut self, action: Action);
+    fn is_empty(&self) -> bool;
+    fn filter(&self) -> &str;
+    fn set_filter(&mut self, filter: &str);
+    /// Clears the filter, or else the marks. False if there were none.
+    fn clear(&mut self) -> bool;
+    fn copied(&self) -> Vec<String>;
+    fn notes(&self) -> Vec<Note>;
+}
+
+impl<R: Row> List<R> {
+    /// Columns that do not fit are left out from the right, so the least needed go last.
+    pub fn new(columns: Vec<Column>) -> Self {
+        let rows: Arc<dyn Rows<R>> = Arc::new(Vec::new());
+        Self {
+            columns,
+            incoming: rows.clone(),
+            rows,
+            order: Vec::new(),
+            has_incoming: false,
+            arranging: Fetch::default(),
+            is_reordered: false,
+            filter: String::new(),
+            sort: None,
+            selected: 0,
+            has_moved: false,
+            first_shown: 0,
+            height: 1,
+            marks: BTreeMap::new(),
+        }
+    }
+
+    pub fn set_columns(&mut self, columns: Vec<Column>) {
+        self.sort = self.sort.filter(|&column| column < columns.len());
+        self.columns = columns;
+    }
+
+    /// The selection stays on the row with the same key.
+    pub fn set(&mut self, rows: impl Rows<R> + 'static) {
+        (self.incoming, self.has_incoming) = (Arc::new(rows), true);
+        self.arrange_if_quick();
+    }
+
+    pub fn selected(&self) -> Option<Cow<'_, R>> {
+        self.shown(self.selected)
+    }
+
+    /// Keeps the selection on its row from now on, since the operator has acted on it.
+    pub fn hold_selection(&mut self) {
+        self.has_moved = true;
+    }
+
+    /// The rows that the last frame showed, or the first.
+    pub fn in_sight(&self) -> impl Iterator<Item = Cow<'_, R>> {
+        (self.first_shown..self.first_shown + self.height).map_while(|position| self.shown(position))
+    }
+
+    fn shown(&self, position: usize) -> Option<Cow<'_, R>> {
+        self.rows.row(*self.order.get(position)? as usize)
+    }
+
+    fn sorting(&self) -> Option<(usize, rows::Content)> {
+        self.sort.map(|column| (column, self.columns[column].content))
+    }
+
+    /// Arranges the rows here and now, for a key that must act on what was typed just before it.
+    pub fn settle(&mut self) {
+        if self.has_incoming || self.arranging.is_pending() {
+            self.arranging.expire();
+            self.has_incoming = false;
+            self.adopt((self.incoming.clone(), rows::arrange(&*self.incoming, &self.filter, self.sorting(), &|| true)));
+        }
+    }
+
+    fn arrange_if_quick(&mut self) {
+        if self.incoming.count() <= ARRANGED_AT_ONCE || self.filter.is_empty() && self.sort.is_none() {
+            self.settle();
+        }
+    }
+
+    fn reorder(&mut self) {
+        self.arranging.expire();
+        (self.has_incoming, self.is_reordered) = (true, true);
+        self.arrange_if_quick();
+    }
+
+    fn adopt(&mut self, (rows, order): Arranged<R>) {
+        // Without its filter, a list stays on the row that the filter found.
+        let follows = match std::mem::take(&mut self.is_reordered) {
+            true => self.filter.is_empty() && self.sort.is_none() && order.len() > self.order.len(),
+            false => self.has_moved,
+        };
+        let now = self
+            .selected()
+            .filter(|_| follows)
+            .and_then(|row| rows.find(&row.key(), self.order[self.selected] as usize));
+        let found = now.and_then(|now| order.iter().position(|&position| position as usize == now));
+        self.selected = found.unwrap_or(if follows { self.selected.min(order.len().saturating_sub(1)) } else { 0 });
+        (self.rows, self.order, self.has_moved) = (rows, order, follows);
+    }
+}
+
+impl<R: Row> Browse for List<R> {
+    fn poll(&mut self, jobs: &Jobs) {
+        if let Some(arranged) = self.arranging.take() {
+            self.adopt(arranged);
+        }
+        if self.has_incoming && !self.arranging.is_pending() {
+            self.has_incoming = false;
+            let (rows, filter, sort) = (self.incoming.clone(), self.filter.clone(), self.sorting());
+            self.arranging.compute(jobs, move |reporter| {
+                let order = rows::arrange(&*rows, &filter, sort, &|| !reporter.is_abandoned());
+                Ok((rows, order))
+            });
+        }
+    }
+
+    fn act(&mut self, action: Action) {
+        let target = match action {
+            Action::Up => self.selected.saturating_sub(1),
+            Action::Down => self.selected + 1,
+            Action::PageUp => self.selected.saturating_sub(self.height),
+            Action::PageDown => self.selected + self.height,
+            Action::Top => 0,
+            Action::Bottom => usize::MAX,
+            Action::Mark => {
+                if let Some((key, copied)) = self.selected().map(|row| (row.key().into_owned(), row.copied()))
+                    && self.marks.remove(&key).is_none()
+                {
+                    self.marks.insert(key, copied);
+                }
+                self.selected + 1
+            }
+            Action::Sort => {
+                let next = self.sort.map_or(0, |column| column + 1);
+                self.sort = (next..self.columns.len()).find(|&column| self.columns[column].sorts);
+                return self.reorder();
+            }
+            _ => return,
+        };
+        (self.selected, self.has_moved) = (target.min(self.order.len().saturating_sub(1)), true);
+    }
+
+    fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
+
+    fn filter(&self) -> &str {
+        &self.filter
+    }
+
+    fn set_filter(&mut self, filter: &str) {
+        if filter != self.filter {
+            self.filter = filter.into();
+            self.reorder();
+        }
+    }
+
+    fn clear(&mut self) -> bool {
+        let had_filter = !self.filter.is_empty();
+        self.set_filter("");
+        had_filter || !std::mem::take(&mut self.marks).is_empty()
+    }
+
+    fn copied(&self) -> Vec<String> {
+        match self.marks.is_empty() {
+            true => self.selected().iter().map(|row| row.copied()).collect(),
+            false => self.marks.values().cloned().collect(),
+        }
+    }
+
+    fn notes(&self) -> Vec<Note> {
+        self.selected().map(|row| row.notes()).unwrap_or_default()
+    }
+}

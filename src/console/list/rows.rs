@@ -1,0 +1,226 @@
+//! What a list shows: its columns, its rows, and the order that a filter and a sort give them.
+
+use std::borrow::Cow;
+
+use crate::console::text::{Note, Span};
+use crate::console::theme::Tone;
+use crate::model::text::{count, size};
+
+#[derive(Clone, Debug, Default)]
+pub struct Cell {
+    pub span: Span,
+    /// What a column of figures or of states is sorted by, highest first.
+    pub rank: i64,
+}
+
+impl<T: Into<String>> From<T> for Cell {
+    fn from(text: T) -> Self {
+        Self::ranked(Tone::Plain.span(text), 0)
+    }
+}
+
+impl Cell {
+    pub fn ranked(span: Span, rank: i64) -> Self {
+        Self { span, rank }
+    }
+
+    /// Sorts by how much attention its tone asks for.
+    pub fn state(span: Span) -> Self {
+        let rank = [Tone::Good, Tone::Focus, Tone::Warning, Tone::Bad].iter().position(|&tone| tone == span.tone);
+        Self::ranked(span, rank.map_or(-1, |rank| rank as i64))
+    }
+
+    pub fn count(number: u64) -> Self {
+        Self::ranked(Tone::Plain.span(count(number)), number as i64)
+    }
+
+    pub fn size(bytes: u64) -> Self {
+        Self::ranked(Tone::Plain.span(size(bytes)), bytes as i64)
+    }
+
+    pub fn moment(at: chrono::DateTime<chrono::Utc>) -> Self {
+        Self::ranked(Tone::Plain.span(crate::console::text::short_moment(at)), at.timestamp_millis())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    Text,
+    /// Text whose end is kept when it is cut.
+    Path,
+    /// Aligned to the right, and sorted by rank.
+    Figure,
+    /// Text that is sorted by rank.
+    Ranked,
+}
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub title: String,
+    /// The least that it gets.
+    pub width: u16,
+    pub content: Content,
+    pub grows: bool,
+    pub sorts: bool,
+    /// Whether it is left out below 120 columns, to leave the room to others.
+    pub is_wide: bool,
+}
+
+impl Column {
+    fn new(title: &str, width: u16, content: Content) -> Self {
+        Self { title: title.into(), width, content, grows: false, sorts: true, is_wide: false }
+    }
+
+    pub fn text(title: &str, width: u16) -> Self {
+        Self::new(title, width, Content::Text)
+    }
+
+    pub fn path(title: &str, width: u16) -> Self {
+        Self::new(title, width, Content::Path).growing()
+    }
+
+    pub fn figure(title: &str, width: u16) -> Self {
+        Self::new(title, width, Content::Figure)
+    }
+
+    pub fn ranked(title: &str, width: u16) -> Self {
+        Self::new(title, width, Content::Ranked)
+    }
+
+    pub fn growing(self) -> Self {
+        Self { grows: true, ..self }
+    }
+
+    pub fn wide(self) -> Self {
+        Self { is_wide: true, ..self }
+    }
+
+    pub fn unsorted(self) -> Self {
+        Self { sorts: false, ..self }
+    }
+}
+
+pub trait Row: Clone + Send + Sync + 'static {
+    /// What the selection follows through a refresh, and what a fuzzy filter matches.
+    fn key(&self) -> Cow<'_, str>;
+
+    fn cells(&self) -> Vec<Cell>;
+
+    fn notes(&self) -> Vec<Note>;
+
+    /// Above its notes.
+    fn title(&self) -> String {
+        self.key().into()
+    }
+
+    fn copied(&self) -> String {
+        self.key().into()
+    }
+}
+
+/// A row that is made once, for lists that are never long. `value` is what opening it needs.
+#[derive(Clone, Default)]
+pub struct Item<T = ()> {
+    pub key: String,
+    pub cells: Vec<Cell>,
+    pub notes: Vec<Note>,
+    pub value: T,
+}
+
+impl<T: Clone + Send + Sync + 'static> Row for Item<T> {
+    fn key(&self) -> Cow<'_, str> {
+        Cow::Borrowed(&self.key)
+    }
+
+    fn cells(&self) -> Vec<Cell> {
+        self.cells.clone()
+    }
+
+    fn notes(&self) -> Vec<Note> {
+        self.notes.clone()
+    }
+}
+
+pub trait Rows<R: Row>: Send + Sync {
+    fn count(&self) -> usize;
+
+    fn row(&self, position: usize) -> Option<Cow<'_, R>>;
+
+    /// Stops once `visit` returns false.
+    fn each(&self, visit: &mut dyn FnMut(usize, &R) -> bool);
+
+    /// Where the row that had this key and this position is now.
+    fn find(&self, key: &str, position: usize) -> Option<usize>;
+}
+
+impl<R: Row> Rows<R> for Vec<R> {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn row(&self, position: usize) -> Option<Cow<'_, R>> {
+        self.get(position).map(Cow::Borrowed)
+    }
+
+    fn each(&self, visit: &mut dyn FnMut(usize, &R) -> bool) {
+        self.iter().enumerate().all(|(position, row)| visit(position, row));
+    }
+
+    fn find(&self, key: &str, position: usize) -> Option<usize> {
+        let unmoved = self.get(position).filter(|row| row.key() == key).map(|_| position);
+        unmoved.or_else(|| self.iter().position(|row| row.key() == key))
+    }
+}
+
+/// The positions of the rows to show, in order: those that hold every word of the filter or, if none does, those whose
+/// key has its letters in order.
+pub fn arrange<R: Row>(
+    rows: &dyn Rows<R>,
+    filter: &str,
+    sort: Option<(usize, Content)>,
+    go_on: &dyn Fn() -> bool,
+) -> Vec<u32> {
+    let filter = filter.to_lowercase();
+    let words = filter.split_whitespace().collect::<Vec<_>>();
+    if words.is_empty() && sort.is_none() {
+        return (0..rows.count() as u32).collect();
+    }
+    // With each position go its rank and its text, of which the sort needs one.
+    let (mut found, mut texts, mut is_exact) = (Vec::<(i64, u32)>::new(), Vec::new(), false);
+    let mut text = String::new();
+    rows.each(&mut |position, row| {
+        let mut cells = row.cells();
+        text.clear();
+        for cell in cells.iter().filter(|_| !words.is_empty()) {
+            text.extend([&cell.span.text, " "]);
+        }
+        if text.is_ascii() {
+            text.make_ascii_lowercase()
+        } else {
+            text = text.to_lowercase()
+        }
+        let has_words = words.iter().all(|word| text.contains(word));
+        if has_words && !std::mem::replace(&mut is_exact, true) {
+            (found, texts) = Default::default();
+        }
+        if has_words || !is_exact && has_in_order(&row.key(), &filter) {
+            let cell = sort.and_then(|(column, _)| cells.get_mut(column)).map(std::mem::take).unwrap_or_default();
+            found.push((-cell.rank, position as u32));
+            if matches!(sort, Some((_, Content::Text | Content::Path))) {
+                texts.push((cell.span.text, position as u32));
+            }
+        }
+        position % 1024 != 0 || go_on()
+    });
+    if texts.is_empty() {
+        found.sort_unstable();
+        return found.into_iter().map(|(_, position)| position).collect();
+    }
+    texts.sort_unstable();
+    texts.into_iter().map(|(_, position)| position).collect()
+}
+
+fn has_in_order(text: &str, letters: &str) -> bool {
+    let mut rest = text.chars();
+    letters.chars().filter(|letter| *letter != ' ').all(|letter| rest.any(|c| c.eq_ignore_ascii_case(&letter)))
+}

@@ -1,0 +1,163 @@
+//! Asks before a change, with friction that matches its harm: `y`, or the table's name. Enter alone confirms nothing.
+
+use crossterm::event::{KeyCode, KeyEvent};
+use ratatui::layout::Rect;
+
+use super::input::Input;
+use super::pager::Scroll;
+use super::{Flow, Overlay};
+use crate::console::action::Action;
+use crate::console::canvas::{Canvas, below, line};
+use crate::console::chrome::Hints;
+use crate::console::context::{Context, Then, World};
+use crate::console::fetch::Fetch;
+use crate::console::text::{Note, lay_out, note, wrap};
+use crate::console::theme::Tone;
+use crate::error::Result;
+use crate::model::TableName;
+use crate::model::text::printable;
+
+pub struct Question {
+    title: String,
+    table: TableName,
+    /// The consequences.
+    notes: Vec<Note>,
+    /// What must be typed, where `y` is not enough.
+    password: Option<String>,
+    confirmed: Then,
+}
+
+impl Question {
+    pub fn new(
+        title: impl Into<String>,
+        table: TableName,
+        notes: Vec<Note>,
+        confirmed: impl FnOnce(&mut Context<'_>) + Send + 'static,
+    ) -> Self {
+        Self { title: title.into(), table, notes, password: None, confirmed: Box::new(confirmed) }
+    }
+
+    /// Asks for the table's name, after `prefix`.
+    pub fn by_name(self, prefix: &str) -> Self {
+        Self { password: Some(format!("{prefix}{}", printable(&self.table.name)).trim().into()), ..self }
+    }
+}
+
+pub struct Confirm {
+    question: Option<Question>,
+    /// A question that takes I/O to put, and what to say meanwhile.
+    preparing: (Fetch<Question>, &'static str),
+    typed: Input,
+    was_mistyped: bool,
+    /// A key that was pressed before the question could be read does not answer it.
+    was_shown: bool,
+    scroll: Scroll,
+}
+
+impl Confirm {
+    pub fn new(question: Question) -> Self {
+        Self { question: Some(question), ..Self::without_question((Fetch::default(), "")) }
+    }
+
+    pub fn prepared_by(
+        world: &World,
+        meanwhile: &'static str,
+        work: impl Future<Output = Result<Question>> + Send + 'static,
+    ) -> Self {
+        let mut fetch = Fetch::default();
+        fetch.start(&world.jobs, work);
+        Self::without_question((fetch, meanwhile))
+    }
+
+    fn without_question(preparing: (Fetch<Question>, &'static str)) -> Self {
+        Self {
+            question: None,
+            preparing,
+            typed: Input::new(""),
+            was_mistyped: false,
+            was_shown: false,
+            scroll: Scroll::default(),
+        }
+    }
+
+    fn confirm(&mut self, context: &mut Context<'_>) -> Flow {
+        self.question.take().into_iter().for_each(|question| (question.confirmed)(context));
+        Flow::Close
+    }
+}
+
+impl Overlay for Confirm {
+    fn key(&mut self, key: KeyEvent, context: &mut Context<'_>) -> Flow {
+        let password = self.question.as_ref().filter(|_| self.was_shown).map(|question| question.password.as_deref());
+        match (key.code, password) {
+            (KeyCode::Esc, _) | (KeyCode::Char('n'), Some(None)) => {
+                context.say(Tone::Plain, "Nothing was changed.");
+                return Flow::Close;
+            }
+            (KeyCode::Up, _) => self.scroll.act(Action::Up),
+            (KeyCode::Down, _) => self.scroll.act(Action::Down),
+            (KeyCode::Char('y'), Some(None)) if key.modifiers.is_empty() => return self.confirm(context),
+            (KeyCode::Enter, Some(Some(password))) if self.typed.text().trim() == password => {
+                return self.confirm(context);
+            }
+            (KeyCode::Enter, Some(_)) => self.was_mistyped = true,
+            (_, Some(Some(_))) => {
+                self.typed.key(key);
+                self.was_mistyped = false;
+            }
+            _ => {}
+        }
+        Flow::Stay
+    }
+
+    fn paste(&mut self, text: &str, _: &mut Context<'_>) {
+        self.typed.paste(text);
+    }
+
+    fn poll(&mut self, context: &mut Context<'_>) -> Flow {
+        self.question = self.question.take().or(context.receive(&mut self.preparing.0));
+        if self.preparing.0.error.is_some() { Flow::Close } else { Flow::Stay }
+    }
+
+    fn keys(&self) -> Hints {
+        match self.question.as_ref().map(|question| &question.password) {
+            None => &[("Esc", "back")],
+            Some(None) => &[("y", "yes"), ("n", "no"), ("Esc", "back")],
+            Some(Some(_)) => &[("Enter", "confirm what is typed"), ("Esc", "back")],
+        }
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas<'_>, area: Rect, world: &World) {
+        let Some(question) = &self.question else {
+            let inside = canvas.dialog(area, "", 1);
+            canvas.put(inside, self.preparing.1, Tone::Plain);
+            return;
+        };
+        self.was_shown = true;
+        let subject = [
+            note("Account", world.whereabouts(&question.table.catalog)),
+            Tone::Strong.note("Table", question.table.to_string()),
+        ];
+        let (notes, room) = ([&subject[..], &question.notes].concat(), Canvas::dialog_room(area));
+        let demand = match &question.password {
+            Some(password) => wrap(&format!("Type {password} and press Enter to go on:"), room),
+            None => vec!["Press y to go on, or n to go back.".into()],
+        };
+        let foot = demand.len() + usize::from(question.password.is_some());
+        let inside = canvas.dialog(area, &question.title, lay_out(&notes, room).len() + 1 + foot);
+        let height = inside.height.saturating_sub(foot as u16 + 1);
+        self.scroll.draw(canvas, Rect { height, ..inside }, &notes);
+        let (bottom, tone) = (below(inside, height + 1), if self.was_mistyped { Tone::Bad } else { Tone::Strong });
+        for (number, text) in demand.iter().enumerate() {
+            canvas.put(line(bottom, number), text, tone);
+        }
+        if question.password.is_some() {
+            let mut place = line(bottom, demand.len());
+            if self.was_mistyped {
+                place = canvas.right(place, &[Tone::Bad.span("not the same")]);
+            }
+            let rest = canvas.put(place, "> ", Tone::Key);
+            self.typed.draw(canvas, rest, true);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Text that may be longer than the screen: the help, an error, a row's details.
+
+use crossterm::event::{KeyCode, KeyEvent};
+use ratatui::layout::Rect;
+
+use super::{Flow, Overlay};
+use crate::console::action::{Action, Offer, Scope};
+use crate::console::canvas::Canvas;
+use crate::console::chrome::Hints;
+use crate::console::context::{Context, World};
+use crate::console::text::{Note, lay_out, note};
+use crate::console::theme::Tone;
+use crate::error::Error;
+
+/// Notes, and how far they are scrolled.
+#[derive(Default)]
+pub struct Scroll {
+    first: usize,
+    height: usize,
+}
+
+impl Scroll {
+    pub fn act(&mut self, action: Action) {
+        self.first = match action {
+            Action::Up => self.first.saturating_sub(1),
+            Action::Down => self.first.saturating_add(1),
+            Action::PageUp => self.first.saturating_sub(self.height),
+            Action::PageDown => self.first.saturating_add(self.height),
+            Action::Top => 0,
+            Action::Bottom => usize::MAX,
+            _ => self.first,
+        };
+    }
+
+    /// If there is more than fits, says so on the line below `area`.
+    pub fn draw(&mut self, canvas: &mut Canvas<'_>, area: Rect, notes: &[Note]) {
+        self.height = area.height.into();
+        let hidden = lay_out(notes, area.width.into()).len().saturating_sub(self.height);
+        self.first = self.first.min(hidden);
+        canvas.notes(area, notes, self.first);
+        if self.first < hidden {
+            let more = Tone::Key.span(format!(" Down: {} more ", hidden - self.first));
+            canvas.right(Rect { y: area.bottom(), height: 1, ..area }, &[more]);
+        }
+    }
+}
+
+pub struct Pager {
+    title: &'static str,
+    notes: Vec<Note>,
+    scroll: Scroll,
+}
+
+impl Pager {
+    pub fn new(title: &'static str, notes: Vec<Note>) -> Self {
+        let notes = if notes.is_empty() { vec![note("", "There is no more to show.")] } else { notes };
+        Self { title, notes, scroll: Scroll::default() }
+    }
+
+    pub fn error(error: &Error) -> Self {
+        let hint = error.hint.iter().map(|hint| note("Next", hint));
+        Self::new("The last error", [Tone::Bad.note("Cause", &error.message)].into_iter().chain(hint).collect())
+    }
+
+    pub fn help(offers: &[Offer], world: &World) -> Self {
+        let heading_of = |action: Action| match action.spec().scope {
+            Scope::Everywhere => "Everywhere",
+            Scope::List => "In a list",
+            _ => "Here",
+        };
+        let mut notes = Vec::new();
+        for heading in ["Here", "Everywhere", "In a list"] {
+            let mut listed = Vec::new();
+            for offer in offers.iter().filter(|offer| heading_of(offer.action) == heading) {
+                if listed.is_empty() {
+                    notes.push(Tone::Strong.note("", heading));
+                } else if listed.contains(&offer.action) {
+                    continue;
+                }
+                listed.push(offer.action);
+                let keys = Some(world.look.keys.names(offer.action)).filter(|keys| !keys.is_empty());
+                let (keys, help) = (keys.unwrap_or_else(|| world.key(Action::Palette)), offer.action.spec().help);
+                notes.push(match &offer.obstacle {
+                    Some(obstacle) => Tone::Quiet.note(keys, format!("{help} (off: {obstacle})")),
+                    None => note(keys, help),
+                });
+            }
+        }
+        if let Some(demo) = &world.demo {
+            notes.push(Tone::Strong.note("", "Commands on the demo"));
+            notes.push(note("", format!("{} list", demo.command_prefix())));
+        }
+        Self::new("Keys: lower case looks or drafts, upper case changes something", notes)
+    }
+}
+
+impl Overlay for Pager {
+    fn key(&mut self, key: KeyEvent, context: &mut Context<'_>) -> Flow {
+        let pressed = Action::ALL.iter().copied().filter(|&action| context.world.look.keys.is_for(action, key));
+        let mut flow = if key.code == KeyCode::Esc { Flow::Close } else { Flow::Stay };
+        for action in pressed {
+            self.scroll.act(action);
+            if matches!(action, Action::Open | Action::Quit | Action::Help | Action::Details | Action::LastError) {
+                flow = Flow::Close;
+            }
+        }
+        flow
+    }
+
+    fn keys(&self) -> Hints {
+        &[("Up/Down", "scroll"), ("Esc", "close")]
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas<'_>, area: Rect, _: &World) {
+        let inside = canvas.dialog(area, self.title, lay_out(&self.notes, Canvas::dialog_room(area)).len());
+        self.scroll.draw(canvas, inside, &self.notes);
+    }
+}

@@ -1,0 +1,113 @@
+//! Lists that several screens have: two schemas side by side, and properties.
+
+use std::collections::HashMap;
+
+use iceberg::spec::Schema;
+
+use crate::console::list::{Cell, Column, Item, List};
+use crate::console::text::{Span, capitalised, note};
+use crate::console::theme::Tone;
+use crate::model::{Effect, Finding};
+use crate::schema::{Field, folded, type_name};
+
+/// A footer's or a table's property can be megabytes long.
+const LONGEST_VALUE: usize = 4_000;
+
+pub fn property_list() -> List<Item> {
+    List::new(vec![Column::text("NAME", 30), Column::text("VALUE", 6).growing()])
+}
+
+pub fn property((name, value): (String, String)) -> Item {
+    let value = crate::console::text::cut_end(&value, LONGEST_VALUE).into_owned();
+    Item { cells: vec![(&name).into(), (&value).into()], notes: vec![note("", value)], key: name, value: () }
+}
+
+pub fn schema_list() -> List<Item> {
+    List::new(vec![
+        Column::text("COLUMN", 12).growing(),
+        Column::text("HIVE", 12).growing(),
+        Column::text("ICEBERG", 10).growing(),
+        Column::ranked("CONVERSION", 13),
+        Column::text("COMMENT", 30).growing(),
+    ])
+}
+
+/// What a finding does to the data, in a word or two.
+pub fn outcome(finding: &Finding) -> Span {
+    match finding.effect {
+        Effect::Blocks => Tone::Bad.span("! blocks"),
+        Effect::Skipped => Tone::Warning.span("skipped"),
+        Effect::Dropped => Tone::Warning.span("dropped"),
+        Effect::SetNull => Tone::Warning.span("set to null"),
+        Effect::MaySetNull => Tone::Warning.span("may be null"),
+        Effect::None => {
+            Tone::Plain.span(finding.subcategory.strip_prefix("schemaTransformation.").unwrap_or("see note"))
+        }
+    }
+}
+
+/// A row for each column of the source, of the table, or that only a finding names.
+pub fn schema_rows<'a>(
+    columns: &[Field],
+    keys: &[Field],
+    table: Option<&Schema>,
+    findings: impl Iterator<Item = &'a Finding>,
+) -> Vec<Item> {
+    #[derive(Default)]
+    struct Pair<'a> {
+        name: String,
+        hive: Option<String>,
+        iceberg: Option<String>,
+        comment: Option<String>,
+        findings: Vec<&'a Finding>,
+    }
+    let (mut pairs, mut positions) = (Vec::<Pair<'_>>::new(), HashMap::new());
+    fn position(name: &str, pairs: &mut Vec<Pair<'_>>, positions: &mut HashMap<String, usize>) -> usize {
+        *positions.entry(folded(name)).or_insert_with(|| {
+            pairs.push(Pair { name: name.into(), ..Default::default() });
+            pairs.len() - 1
+        })
+    }
+    for (field, suffix) in columns.iter().map(|field| (field, "")).chain(keys.iter().map(|key| (key, " (key)"))) {
+        let at = position(&field.name, &mut pairs, &mut positions);
+        (pairs[at].hive, pairs[at].comment) = (Some(format!("{}{suffix}", field.source_type)), field.comment.clone());
+    }
+    for field in table.iter().flat_map(|schema| schema.as_struct().fields()) {
+        let at = position(&field.name, &mut pairs, &mut positions);
+        pairs[at].iceberg =
+            Some(format!("{}{}", type_name(&field.field_type), if field.required { " not null" } else { "" }));
+        pairs[at].comment = field.doc.clone().or(pairs[at].comment.take());
+    }
+    for (finding, path) in findings.filter_map(|finding| Some((finding, finding.column.as_deref()?))) {
+        let parent =
+            path.match_indices('.').map(|(at, _)| &path[..at]).find(|name| positions.contains_key(&folded(name)));
+        let at = position(
+            parent.filter(|_| !positions.contains_key(&folded(path))).unwrap_or(path),
+            &mut pairs,
+            &mut positions,
+        );
+        if !pairs[at].findings.contains(&finding) {
+            pairs[at].findings.push(finding);
+        }
+    }
+    let item = |Pair { name, hive, iceberg, comment, findings }| {
+        let conversion = match findings.iter().max_by_key(|finding| finding.effect) {
+            Some(worst) => outcome(worst),
+            None if hive.is_some() && iceberg.is_some() => Tone::Good.span("lossless"),
+            None => Span::default(),
+        };
+        let [hive, iceberg] = [hive, iceberg].map(|name| name.unwrap_or("-".into()));
+        let mut notes = vec![note("", format!("{hive} in Hive, {iceberg} in Iceberg"))];
+        notes.extend(findings.iter().map(|finding| outcome(finding).tone.note("", finding.sentence())));
+        notes.extend(comment.iter().map(|comment| Tone::Quiet.note("", capitalised(comment))));
+        let cells = vec![
+            (&name).into(),
+            hive.into(),
+            iceberg.into(),
+            Cell::state(conversion),
+            comment.unwrap_or_default().into(),
+        ];
+        Item { key: name, cells, notes, value: () }
+    };
+    pairs.into_iter().map(item).collect()
+}

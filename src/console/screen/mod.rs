@@ -1,0 +1,113 @@
+//! The screens. Each owns what it shows and the fetches that read it.
+
+mod activity;
+mod catalogs;
+mod columns;
+mod files;
+mod finish;
+mod migration;
+mod peek;
+mod report;
+mod review;
+mod run;
+mod runs;
+mod steer;
+mod table;
+mod tables;
+mod verify;
+
+use crossterm::event::KeyEvent;
+use ratatui::layout::Rect;
+pub use table::TableScreen;
+pub use tables::list_tables;
+
+use super::action::{Action, Offer};
+use super::canvas::Canvas;
+use super::chrome::Hints;
+use super::context::{Context, World};
+use super::fetch::Fetch;
+use super::list::Browse;
+use super::text::{Note, Span, note};
+use super::theme::Tone;
+
+/// None of these may wait for I/O. Moving, filtering, sorting, copying, the help and going back are the shell's work.
+pub trait Screen {
+    /// Its title, and its state in a few words.
+    fn heading(&self, world: &World) -> (String, Span);
+
+    /// The catalog that its actions would change, whose account the header shows.
+    fn catalog(&self) -> Option<&str> {
+        None
+    }
+
+    /// Names for what it shows, the most exact first. Opening a screen on one of them comes back to this one.
+    fn places(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Starts the fetches that are due, and takes in their replies. Called after every event while it is in sight.
+    fn poll(&mut self, context: &mut Context<'_>);
+
+    /// In the order of the footer.
+    fn offers(&self, world: &World) -> Vec<Offer>;
+
+    /// Called with `Refresh`, and with an action that it offers without an obstacle.
+    fn act(&mut self, action: Action, context: &mut Context<'_>);
+
+    /// The list that has the focus.
+    fn list(&mut self) -> Option<&mut dyn Browse>;
+
+    fn details(&mut self, _world: &World) -> Vec<Note> {
+        self.list().map(|list| list.notes()).unwrap_or_default()
+    }
+
+    /// For the status line: what to do next.
+    fn advice(&self, world: &World) -> Span;
+
+    fn draw(&mut self, canvas: &mut Canvas<'_>, area: Rect, world: &World);
+
+    /// An editor takes every key itself, and none is an action.
+    fn is_typing(&self) -> bool {
+        false
+    }
+
+    fn typing_keys(&self) -> Hints {
+        &[]
+    }
+
+    fn type_key(&mut self, _key: KeyEvent, _context: &mut Context<'_>) {}
+
+    fn paste(&mut self, _text: &str) {}
+}
+
+/// The stack that each section begins with.
+pub fn first_screens(world: &World) -> [Vec<Box<dyn Screen>>; 3] {
+    let catalog = world.default_catalog();
+    let mut browsing: Vec<Box<dyn Screen>> =
+        vec![Box::new(catalogs::Catalogs::new(world)), Box::new(catalogs::Databases::new(catalog))];
+    if world.demo.is_some() {
+        browsing.push(Box::new(tables::Tables::new(catalog, None)));
+    }
+    [browsing, vec![Box::new(runs::Runs::new())], vec![Box::new(activity::Activity::new())]]
+}
+
+/// What stands in for a list that has no rows: that it is loading, why it failed, or else `nothing`.
+fn placeholder<T>(fetch: &Fetch<T>, nothing: &str) -> Vec<Note> {
+    match &fetch.error {
+        _ if !fetch.is_settled() => vec![Tone::Quiet.note("", "Loading…")],
+        Some(error) => [Tone::Bad.note("", &error.message)]
+            .into_iter()
+            .chain(error.hint.iter().map(|hint| note("", hint)))
+            .collect(),
+        None => vec![Tone::Quiet.note("", nothing)],
+    }
+}
+
+/// The tab that `action` leads to from `current`, of `tabs`.
+fn turned(current: usize, tabs: usize, action: Action) -> usize {
+    (current + if action == Action::NextTab { 1 } else { tabs - 1 }) % tabs
+}
+
+fn tab_offers() -> [Offer; 2] {
+    [Action::NextTab.offer(), Action::PreviousTab.offer().quiet()]
+}

@@ -1,0 +1,175 @@
+//! Inside a Parquet file: its first rows, its columns and its footer.
+
+use parquet::file::metadata::ParquetMetaData;
+use ratatui::layout::Rect;
+
+use super::{Screen, placeholder, tab_offers, turned};
+use crate::console::action::{Action, Offer};
+use crate::console::canvas::{Canvas, below};
+use crate::console::context::{Context, World};
+use crate::console::fetch::Fetch;
+use crate::console::list::{Browse, Cell, Column, Item, List};
+use crate::console::text::{Span, note, width};
+use crate::console::theme::Tone;
+use crate::error::Error;
+use crate::footer::Footer;
+use crate::model::Object;
+use crate::model::text::{count, size};
+use crate::service::browse::Peek;
+use crate::store::Store;
+use crate::store::location::last_segment;
+
+const TABS: [&str; 3] = ["First rows", "Columns", "Footer"];
+const WIDEST_VALUE: usize = 28;
+
+pub struct PeekScreen {
+    store: Store,
+    object: Object,
+    catalog: Option<String>,
+    fetch: Fetch<Peek>,
+    /// Why there are no rows, although there is a footer.
+    unreadable: Option<Error>,
+    tab: usize,
+    lists: [List<Item>; TABS.len()],
+}
+
+impl PeekScreen {
+    pub fn new(store: Store, object: Object, catalog: Option<String>) -> Self {
+        let columns = vec![
+            Column::path("COLUMN", 14),
+            Column::text("STORED AS", 20),
+            Column::figure("SIZE", 10),
+            Column::figure("NULLS", 9),
+            Column::text("CODEC", 12),
+            Column::text("ENCODINGS", 30),
+        ];
+        let lists = [List::new(Vec::new()), List::new(columns), super::columns::property_list()];
+        Self { store, object, catalog, fetch: Fetch::default(), unreadable: None, tab: 0, lists }
+    }
+
+    fn show(&mut self, Peek { footer, rows }: Peek) {
+        self.unreadable = rows.as_ref().err().cloned();
+        let rows = rows.unwrap_or_default();
+        let fields = || footer.schema.fields.iter().take(rows.first().map_or(0, Vec::len));
+        let column = |(position, field): (usize, &crate::schema::Field)| {
+            let widest = rows.iter().map(|row| width(&row[position])).chain([width(&field.name)]).max().unwrap_or(0);
+            Column::text(&field.name, widest.min(WIDEST_VALUE) as u16).unsorted()
+        };
+        self.lists[0].set_columns(fields().enumerate().map(column).collect());
+        let item = |(number, row): (usize, &Vec<String>)| Item {
+            key: format!("row {}", number + 1),
+            cells: row.iter().map(Cell::from).collect(),
+            notes: fields().zip(row).map(|(field, value)| note(&field.name, value)).collect(),
+            value: (),
+        };
+        self.lists[0].set(rows.iter().enumerate().map(item).collect::<Vec<_>>());
+        self.lists[1].set(leaves(&footer.metadata));
+        self.lists[2].set(facts(&footer, &self.object));
+    }
+}
+
+fn leaves(metadata: &ParquetMetaData) -> Vec<Item> {
+    let leaf = |(position, leaf): (usize, &parquet::schema::types::ColumnDescPtr)| {
+        let chunks = || metadata.row_groups().iter().filter_map(|group| group.columns().get(position));
+        let nulls = chunks()
+            .map(|chunk| chunk.statistics()?.null_count_opt())
+            .try_fold(0_u64, |sum, nulls| sum.checked_add(nulls?));
+        let codec = chunks().next().map(|chunk| format!("{:?}", chunk.compression())).unwrap_or_default();
+        let codec = codec.split('(').next().unwrap_or_default();
+        let encodings = chunks()
+            .take(1)
+            .flat_map(|chunk| chunk.encodings())
+            .map(|name| name.to_string())
+            .collect::<Vec<_>>()
+            .join(", ");
+        let annotation = leaf.logical_type_ref().map(|logical| format!(" {logical:?}")).unwrap_or_default();
+        let (path, stored) = (leaf.path().string(), format!("{}{annotation}", leaf.physical_type()));
+        let bytes = chunks().map(|chunk| chunk.compressed_size() as u64).fold(0, u64::saturating_add);
+        let notes = vec![note("Stored as", &stored), note("Pages", format!("{codec}; {encodings}"))];
+        let cells = vec![
+            (&path).into(),
+            stored.into(),
+            Cell::size(bytes),
+            nulls.map_or_else(|| "?".into(), Cell::count),
+            codec.into(),
+            encodings.into(),
+        ];
+        Item { key: path, cells, notes, value: () }
+    };
+    metadata.file_metadata().schema_descr().columns().iter().enumerate().map(leaf).collect()
+}
+
+fn facts(footer: &Footer, object: &Object) -> Vec<Item> {
+    let file = footer.metadata.file_metadata();
+    let own = [
+        ("path", object.uri.clone()),
+        ("size", size(object.size)),
+        ("rows", count(footer.rows)),
+        ("row groups", count(footer.metadata.num_row_groups() as u64)),
+        ("written by", file.created_by().unwrap_or_default().into()),
+    ];
+    let columns =
+        footer.schema.fields.iter().map(|field| (format!("column {}", field.name), field.source_type.to_string()));
+    let pairs = file
+        .key_value_metadata()
+        .into_iter()
+        .flatten()
+        .map(|pair| (pair.key.clone(), pair.value.clone().unwrap_or_default()));
+    own.into_iter()
+        .map(|(name, value)| (name.to_owned(), value))
+        .chain(columns)
+        .chain(pairs)
+        .map(super::columns::property)
+        .collect()
+}
+
+impl Screen for PeekScreen {
+    fn heading(&self, _: &World) -> (String, Span) {
+        (last_segment(&self.object.uri).into(), Tone::Plain.span(size(self.object.size)))
+    }
+
+    fn catalog(&self) -> Option<&str> {
+        self.catalog.as_deref()
+    }
+
+    fn poll(&mut self, context: &mut Context<'_>) {
+        if self.fetch.is_due() {
+            self.fetch.start(&context.world.jobs, Peek::read(self.store.clone(), self.object.clone()));
+        }
+        if let Some(peek) = context.receive(&mut self.fetch) {
+            self.show(peek);
+        }
+    }
+
+    fn offers(&self, _: &World) -> Vec<Offer> {
+        [Action::Details.offer()].into_iter().chain(tab_offers()).collect()
+    }
+
+    fn act(&mut self, action: Action, _: &mut Context<'_>) {
+        match action {
+            Action::Refresh => self.fetch.expire(),
+            _ => self.tab = turned(self.tab, TABS.len(), action),
+        }
+    }
+
+    fn list(&mut self) -> Option<&mut dyn Browse> {
+        Some(&mut self.lists[self.tab])
+    }
+
+    fn advice(&self, world: &World) -> Span {
+        let advice = format!(
+            "Values are as the file stores them. {} shows more of a row's columns.",
+            world.key(Action::Details)
+        );
+        Tone::Plain.span(if self.tab == 0 { advice } else { String::new() })
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas<'_>, area: Rect, world: &World) {
+        canvas.tabs(area, &TABS, self.tab);
+        let empty = match &self.unreadable {
+            Some(error) => vec![Tone::Bad.note("", error.to_string())],
+            None => placeholder(&self.fetch, "The file has no rows."),
+        };
+        self.lists[self.tab].draw(canvas, below(area, 1), TABS[self.tab], &empty, world);
+    }
+}

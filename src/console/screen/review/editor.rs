@@ -1,0 +1,217 @@
+//! Edits a plan's destination schema, with what it would find beside it as it is typed.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use iceberg::spec::Schema;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use tui_textarea::{CursorMove, TextArea};
+
+use super::findings::severity;
+use super::form::in_own_words;
+use super::plan::{Draft, Inbox, Judging, Plan};
+use crate::console::action::{Action, Offer};
+use crate::console::canvas::{Canvas, is_narrow, side_by_side, stacked};
+use crate::console::chrome::Hints;
+use crate::console::context::{Context, World};
+use crate::console::list::Browse;
+use crate::console::screen::Screen;
+use crate::console::text::{Note, Span};
+use crate::console::theme::Tone;
+use crate::model::text::printable;
+use crate::model::{Effect, Settings};
+use crate::plan::{Judgement, Survey};
+use crate::schema::{folded, parse_given, type_name};
+
+struct SchemaEditor {
+    draft: Draft,
+    inbox: Inbox,
+    survey: Arc<Survey>,
+    first_text: String,
+    area: TextArea<'static>,
+    is_edited: bool,
+    judging: Judging,
+    judgement: Option<Judgement>,
+    /// Whether leaving has been refused once, since the text is no schema.
+    was_warned: bool,
+}
+
+pub fn open(plan: &Plan, context: &mut Context<'_>) {
+    let (Some(survey), Some(judgement)) = (plan.survey.clone(), &plan.judgement) else { return };
+    let inferred = || judgement.target.as_ref().map_or_else(String::new, |target| as_text(&target.schema, &survey));
+    let text = plan.draft.settings.schema.clone().unwrap_or_else(inferred);
+    let mut lines = text.lines().map(|line| printable(line).into_owned()).collect::<Vec<_>>();
+    if !text.trim_start().starts_with('{') && !text.contains(SUGGESTIONS) {
+        lines.extend(suggestions(&survey, judgement));
+    }
+    let mut area = TextArea::new(lines);
+    if area.lines().iter().any(|line| line == SUGGESTIONS) {
+        area.move_cursor(CursorMove::Bottom);
+    }
+    area.set_cursor_line_style(Style::new());
+    let (draft, inbox, first_text) = (plan.draft.clone(), plan.inbox.clone(), area.lines().join("\n"));
+    let (judging, judgement) = Default::default();
+    context.open(SchemaEditor {
+        draft,
+        inbox,
+        survey,
+        first_text,
+        area,
+        is_edited: true,
+        judging,
+        judgement,
+        was_warned: false,
+    });
+}
+
+const SUGGESTIONS: &str = "-- To add one, delete its dashes:";
+
+fn quoted(name: &str) -> String {
+    if name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+        name.into()
+    } else {
+        format!("`{}`", name.replace('`', "``"))
+    }
+}
+
+/// A column list if that reads back as the same schema, and otherwise Iceberg's JSON.
+fn as_text(schema: &Schema, survey: &Survey) -> String {
+    let column = |field: &iceberg::spec::NestedFieldRef| {
+        let comment =
+            field.doc.as_ref().map(|doc| format!(" COMMENT '{}'", doc.replace('\\', r"\\").replace('\'', "''")));
+        let required = if field.required { " NOT NULL" } else { "" };
+        format!("{} {}{required}{}", quoted(&field.name), type_name(&field.field_type), comment.unwrap_or_default())
+    };
+    let list = schema
+        .as_struct()
+        .fields()
+        .iter()
+        .map(|field| printable(&column(field)).into_owned())
+        .collect::<Vec<_>>()
+        .join("\n");
+    match parse_given(&list, &survey.declared) {
+        Ok(read) if read.as_struct() == schema.as_struct() => list,
+        _ => serde_json::to_string_pretty(schema).unwrap_or(list),
+    }
+}
+
+/// The columns that only files have, as comments.
+fn suggestions(survey: &Survey, judgement: &Judgement) -> Vec<String> {
+    let unmatched = judgement.causes.iter().filter(|cause| cause.finding.subcategory == "unmatchedSourceField");
+    let mut unmatched =
+        unmatched.filter_map(|cause| cause.finding.column.as_deref().map(folded)).collect::<HashSet<_>>();
+    let fields = survey
+        .schemas
+        .iter()
+        .flat_map(|used| &used.schema.fields)
+        .filter(|field| unmatched.remove(&folded(&field.name)));
+    let line = |field: &crate::schema::Field| {
+        let inferred = crate::schema::infer(std::slice::from_ref(field), &Default::default(), &[], false);
+        Some(
+            printable(&format!("-- {} {}", quoted(&field.name), type_name(&inferred.fields.first()?.field_type)))
+                .into_owned(),
+        )
+    };
+    let lines = fields.filter_map(line).collect::<Vec<_>>();
+    if lines.is_empty() { lines } else { [vec![SUGGESTIONS.into()], lines].concat() }
+}
+
+impl SchemaEditor {
+    /// An empty text means the inferred schema.
+    fn settings(&self) -> Settings {
+        let schema = match self.area.lines().join("\n") {
+            text if text == self.first_text => self.draft.settings.schema.clone(),
+            text => Some(text).filter(|text| !text.trim().is_empty()),
+        };
+        Settings { schema, ..self.draft.settings.clone() }
+    }
+
+    fn notes(&self) -> Vec<Note> {
+        let findings = self.judgement.iter().flat_map(Judgement::grouped_findings).map(|(finding, _)| finding);
+        let note = |finding: &crate::model::Finding| {
+            let (column, severity) = (finding.column.as_ref().map(|column| format!("{column}: ")), severity(finding));
+            severity.tone.note(severity.text, column.unwrap_or_default() + &in_own_words(&finding.message))
+        };
+        let is_clear = self.judgement.is_some() && findings.clone().all(|finding| finding.effect == Effect::None);
+        is_clear
+            .then(|| Tone::Good.note("ok", "Nothing blocks, and nothing is lost."))
+            .into_iter()
+            .chain(findings.map(note))
+            .collect()
+    }
+}
+
+impl Screen for SchemaEditor {
+    fn heading(&self, world: &World) -> (String, Span) {
+        let name = self.draft.destination.as_ref().map_or("plan".into(), |name| world.short(name));
+        (format!("{name} > schema"), self.judgement.as_ref().map(super::verdict).unwrap_or_default())
+    }
+
+    fn catalog(&self) -> Option<&str> {
+        self.draft.destination.as_ref().map(|name| name.catalog.as_str())
+    }
+
+    fn poll(&mut self, context: &mut Context<'_>) {
+        if std::mem::take(&mut self.is_edited) {
+            self.judging.start(&self.survey, &self.settings(), context.world);
+        }
+        self.judgement = self.judging.take(context).or(self.judgement.take());
+    }
+
+    fn offers(&self, _: &World) -> Vec<Offer> {
+        Vec::new()
+    }
+
+    fn act(&mut self, _: Action, _: &mut Context<'_>) {}
+
+    fn list(&mut self) -> Option<&mut dyn Browse> {
+        None
+    }
+
+    fn advice(&self, _: &World) -> Span {
+        Tone::Plain.span("A column a line: name type [NOT NULL]. Delete all to infer the schema again.")
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas<'_>, area: Rect, _: &World) {
+        let (text, findings) =
+            if is_narrow(area) { stacked(area, area.height * 2 / 3) } else { side_by_side(area, area.width / 2) };
+        let inside = canvas.pane(text, "Destination schema", true);
+        self.area.set_line_number_style(canvas.style(Tone::Quiet));
+        canvas.widget(inside, &self.area);
+        canvas.details(findings, "Findings", &self.notes(), "more in the review");
+    }
+
+    fn is_typing(&self) -> bool {
+        true
+    }
+
+    fn typing_keys(&self) -> Hints {
+        &[("Esc", "apply and go back"), ("Ctrl-u", "undo"), ("Ctrl-r", "redo"), ("Ctrl-x", "discard")]
+    }
+
+    fn type_key(&mut self, key: KeyEvent, context: &mut Context<'_>) {
+        let was_warned = std::mem::take(&mut self.was_warned);
+        match (key.code, key.modifiers) {
+            (KeyCode::Char('x'), KeyModifiers::CONTROL) => context.back(),
+            (KeyCode::Esc, _) if was_warned => context.back(),
+            (KeyCode::Esc, _) => {
+                let settings = self.settings();
+                if settings.schema.as_ref().is_some_and(|text| parse_given(text, &self.survey.declared).is_err()) {
+                    self.was_warned = true;
+                    return context
+                        .say(Tone::Bad, "This is not a valid schema. Correct it, or press Esc again to discard it.");
+                }
+                self.inbox.set(Some(Draft { settings, ..self.draft.clone() }));
+                context.back();
+            }
+            _ => self.is_edited |= self.area.input(key),
+        }
+    }
+
+    fn paste(&mut self, text: &str) {
+        let text = text.replace("\r\n", "\n");
+        self.is_edited |= self.area.insert_str(text.split(['\r', '\n']).map(printable).collect::<Vec<_>>().join("\n"));
+    }
+}

@@ -1,0 +1,179 @@
+//! A judgement in words: its findings by cause, what the plan would cost, and the question before it is approved.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::form::in_own_words;
+use crate::console::action::Action;
+use crate::console::context::{Context, World, then};
+use crate::console::list::{Cell, Column, Item, List};
+use crate::console::overlay::{Confirm, Question};
+use crate::console::screen::columns::outcome;
+use crate::console::text::{Note, Span, capitalised, note};
+use crate::console::theme::Tone;
+use crate::model::text::{count, counted, size};
+use crate::model::{Effect, Finding, Run, RunType, partition_name};
+use crate::plan::{Judgement, Tally};
+
+/// The value is the finding, if objects have it.
+pub type FindingItem = Item<Option<Finding>>;
+
+pub fn list() -> List<FindingItem> {
+    List::new(vec![
+        Column::ranked("", 5),
+        Column::text("COLUMN", 11),
+        Column::text("CAUSE", 16).growing(),
+        Column::figure("OBJECTS", 7),
+        Column::ranked("OUTCOME", 11),
+        Column::figure("ROWS", 14).wide(),
+        Column::text("PARTITIONS", 34).wide(),
+    ])
+}
+
+pub fn severity(finding: &Finding) -> Span {
+    match finding.effect {
+        Effect::Blocks => Tone::Bad.span("BLOCK"),
+        Effect::None => Tone::Plain.span("info"),
+        _ => Tone::Warning.span("LOSS"),
+    }
+}
+
+fn partitions(tally: &Tally) -> String {
+    let [first, last] = [&tally.first_partition, &tally.last_partition].map(|name| match name.as_str() {
+        crate::journal::STRAYS => "no partition",
+        name => partition_name::shown(name),
+    });
+    if first == last { first.into() } else { format!("{first} to {last}") }
+}
+
+/// A bound: some of the values are null already, and a checked cast may keep them all.
+fn values_lost(path: &str, rows: u64) -> String {
+    if path.contains('.') {
+        format!("its values in up to {}", counted(rows, "row"))
+    } else {
+        format!("up to {}", counted(rows, "value"))
+    }
+}
+
+pub fn rows(judgement: &Judgement, world: &World) -> Vec<FindingItem> {
+    let item = |(finding, tally): (&Finding, Option<&Tally>)| {
+        let subject = finding.column.as_deref().unwrap_or(if tally.is_some() { "(objects)" } else { "(table)" });
+        let (severity, message) = (severity(finding), in_own_words(&finding.message));
+        let mut notes = vec![severity.tone.note("", format!("{}.", capitalised(message.trim_end_matches('.'))))];
+        notes.extend(tally.map(|tally| {
+            let figure = match finding.effect {
+                Effect::Dropped => format!("{} dropped", values_lost(subject, tally.rows)),
+                Effect::SetNull | Effect::MaySetNull => format!("{} set to null", values_lost(subject, tally.rows)),
+                _ if tally.rows == 0 => size(tally.bytes),
+                _ => counted(tally.rows, "row"),
+            };
+            note("", format!("{}, {figure}, in {}.", counted(tally.objects, "object"), partitions(tally)))
+        }));
+        notes.extend(finding.remedy.iter().map(|remedy| {
+            let editor = format!(" {} edits the schema.", world.key(Action::EditSchema));
+            note(
+                "",
+                in_own_words(remedy)
+                    + if finding.column.is_some() && finding.effect != Effect::None { &editor } else { "" },
+            )
+        }));
+        let outcome = match finding.effect {
+            Effect::Blocks => Tone::Bad.span("plan fails"),
+            Effect::None => Tone::Plain.span("no loss"),
+            _ => outcome(finding),
+        };
+        let of_objects = |cell: fn(&Tally) -> Cell| tally.map(cell).unwrap_or_default();
+        let cells = vec![
+            Cell::state(severity),
+            subject.into(),
+            message.into(),
+            of_objects(|tally| Cell::count(tally.objects)),
+            Cell::state(outcome),
+            of_objects(|tally| Cell::count(tally.rows)),
+            of_objects(|tally| partitions(tally).into()),
+        ];
+        Item { key: subject.into(), cells, notes, value: tally.map(|_| finding.clone()) }
+    };
+    judgement.grouped_findings().into_iter().map(item).collect()
+}
+
+pub fn estimate(judgement: &Judgement) -> String {
+    let stats = &judgement.stats;
+    let (objects, bytes) = (counted(stats.objects_planned, "object"), size(stats.bytes_planned));
+    let (files, requests) = (counted(stats.estimated_files, "file"), counted(stats.estimated_requests, "request"));
+    match stats.objects_blocked {
+        0 => format!("Reads {objects}, {bytes}. Writes about {files}, in about {requests}."),
+        blocked => format!(
+            "All {} footers read: {} blocked, {} fit to copy.",
+            count(stats.objects_scanned),
+            count(blocked),
+            count(stats.objects_planned)
+        ),
+    }
+}
+
+/// What approving would leave behind, a line for each column or cause.
+pub fn losses(judgement: &Judgement) -> Vec<String> {
+    let (mut by_column, mut others) = (BTreeMap::<_, Tally>::new(), Vec::new());
+    for (finding, tally) in judgement.grouped_findings().into_iter().filter(|(finding, _)| finding.loses_data()) {
+        match (&finding.column, tally) {
+            (Some(column), Some(tally)) => by_column.entry((column, outcome(finding).text)).or_default().add(tally),
+            (Some(column), None) => others.push(format!("{column} {}", outcome(finding).text)),
+            (None, Some(tally)) => {
+                others.push(format!("{} skipped: {}", counted(tally.objects, "object"), finding.message))
+            }
+            (None, None) => others.push(finding.message.clone()),
+        }
+    }
+    let line = |((column, outcome), tally): ((&String, String), Tally)| {
+        format!("{column} {outcome} in {}: {}", counted(tally.objects, "object"), values_lost(column, tally.rows))
+    };
+    by_column.into_iter().map(line).chain(others).collect()
+}
+
+pub fn cost(judgement: &Judgement) -> Vec<Note> {
+    let mut notes = losses(judgement).into_iter().map(|loss| Tone::Warning.note("Loss", loss)).collect::<Vec<_>>();
+    if notes.is_empty() {
+        notes.push(match judgement.failure {
+            Some(_) => note("Loss", "none so far, but the plan is blocked"),
+            None => Tone::Good.note("Loss", "none: every row and every column is copied"),
+        });
+    }
+    notes
+}
+
+/// `shown` is the run that `judgement` was made of. The service refuses it if the plan has changed since.
+pub fn ask_approval(shown: Arc<Run>, judgement: &Judgement, context: &mut Context<'_>) {
+    let (Some(table), stats, launch) = (shown.destination.clone(), &judgement.stats, context.world.launch) else {
+        return;
+    };
+    let copied = format!(
+        "{}, {}, {}",
+        counted(stats.objects_planned, "object"),
+        size(stats.bytes_planned),
+        counted(stats.rows_planned, "row")
+    );
+    let mut notes = vec![note("Source", format!("{}, which is only read", shown.source)), note("Copies", copied)];
+    notes.extend(cost(judgement));
+    if stats.objects_removed > 0 {
+        let (rows, objects) = (counted(stats.rows_removed, "row"), counted(stats.objects_removed, "object"));
+        notes.push(
+            Tone::Warning.note("Removes", format!("{rows} of {objects} that the source has overwritten or deleted")),
+        );
+    }
+    notes.extend(judgement.schema_changes.iter().map(|change| note("Schema", &change.description)));
+    notes.extend(judgement.review_reason.iter().map(|reason| Tone::Warning.note("Accepts", capitalised(reason))));
+    let is_start = shown.run_type == RunType::Start;
+    notes.extend(judgement.location.iter().map(|location| note(if is_start { "Creates" } else { "Writes" }, location)));
+    let title = format!(
+        "Approve the {}{}",
+        if is_start { "migration" } else { "sync" },
+        if judgement.is_lossy() { ", which LOSES DATA" } else { "" }
+    );
+    let question = Question::new(title, table, notes, move |context| {
+        context.change("Approving", |service| async move {
+            launch(&service.host, service.approve(&shown, Default::default()).await?).and(then(|_| {}))
+        });
+    });
+    context.show(Confirm::new(if judgement.is_lossy() { question.by_name("") } else { question }));
+}

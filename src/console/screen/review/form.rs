@@ -1,0 +1,251 @@
+//! The form of a review: the destination and every setting, each with how it is read, changed and explained.
+
+use std::fmt::Display;
+
+use clap::ValueEnum;
+
+use super::plan::{Draft, Plan};
+use crate::console::context::{Context, World};
+use crate::console::list::{Cell, Column, Item, List};
+use crate::console::overlay::Prompt;
+use crate::console::screen::migration::destination_named;
+use crate::console::text::note;
+use crate::console::theme::Tone;
+use crate::error::{Error, Result};
+use crate::model::{Settings, text};
+use crate::plan::Survey;
+use crate::store::location;
+
+pub struct Setting {
+    pub name: &'static str,
+    /// The flag by which findings name it.
+    flag: &'static str,
+    pub help: &'static str,
+    shown: fn(&Draft) -> String,
+    edit: Edit,
+}
+
+enum Edit {
+    /// Moves on to the next choice.
+    Choice(fn(&mut Settings)),
+    Typed(fn(&mut Draft, &str, &World) -> Result<()>),
+    Schema,
+}
+
+/// How many of [`SETTINGS`], from the first, are the policies.
+pub const POLICIES: usize = 2;
+
+fn radio<T: ValueEnum + PartialEq + Display>(chosen: T) -> String {
+    let button = |choice: &T| format!("({}) {choice:<7}", if *choice == chosen { '*' } else { ' ' });
+    T::value_variants().iter().map(button).collect::<Vec<_>>().join(" ").trim_end().into()
+}
+
+fn next<T: ValueEnum + PartialEq + Copy>(chosen: T) -> T {
+    let choices = T::value_variants();
+    choices[choices.iter().position(|choice| *choice == chosen).map_or(0, |at| (at + 1) % choices.len())]
+}
+
+fn check_box(on: bool) -> String {
+    if on { "[x] on" } else { "[ ] off" }.into()
+}
+
+fn given(typed: &str) -> Option<&str> {
+    Some(typed).filter(|typed| !typed.is_empty())
+}
+
+fn number<T: std::str::FromStr>(typed: &str) -> Result<T> {
+    typed.parse().map_err(|_| Error::refused(format!("`{typed}` is not a whole number that fits here")))
+}
+
+fn folder(typed: &str, world: &World) -> Result<Option<String>> {
+    let uri = given(typed).map(location::resolve).transpose()?;
+    match uri.as_ref().is_some_and(|uri| world.demo.is_some() && !uri.starts_with("file:")) {
+        true => Err(Error::refused("the demo uses no network").hint("Give a folder on this machine.")),
+        false => Ok(uri),
+    }
+}
+
+/// A size as it is typed, with no rounding.
+fn exact_size(bytes: u64) -> String {
+    let unit = [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| bytes.is_multiple_of(1 << shift));
+    unit.map_or_else(|| bytes.to_string(), |(shift, unit)| format!("{}{unit}", bytes >> shift))
+}
+
+macro_rules! choice {
+    ($name:literal, $flag:literal, $field:ident, $help:literal) => {
+        Setting {
+            name: $name,
+            flag: $flag,
+            help: $help,
+            shown: |draft| radio(draft.settings.$field),
+            edit: Edit::Choice(|settings| settings.$field = next(settings.$field)),
+        }
+    };
+}
+
+macro_rules! switch {
+    ($name:literal, $flag:literal, $field:ident, $help:literal) => {
+        Setting {
+            name: $name,
+            flag: $flag,
+            help: $help,
+            shown: |draft| check_box(draft.settings.$field),
+            edit: Edit::Choice(|settings| settings.$field ^= true),
+        }
+    };
+}
+
+macro_rules! typed {
+    ($name:literal, $flag:literal, $field:ident, $help:literal, $shown:expr, $parsed:expr) => {
+        Setting {
+            name: $name,
+            flag: $flag,
+            help: $help,
+            shown: |draft| $shown(draft.settings.$field.clone()),
+            edit: Edit::Typed(|draft, typed, world| {
+                let parsed: fn(&str, &World) -> Result<_> = $parsed;
+                parsed(typed, world).map(|value| draft.settings.$field = value)
+            }),
+        }
+    };
+}
+
+#[rustfmt::skip]
+pub static SETTINGS: [Setting; 20] = [
+    choice!("incompatibleValues", "--incompatible-values", incompatible_values,
+        "A column or a value that cannot become the destination's type: fail the plan, or set it to null."),
+    choice!("unmatchedSourceFields", "--unmatched-source-fields", unmatched_source_fields,
+        "A column of the source that the destination lacks: fail the plan, or drop the column."),
+    Setting {
+        name: "destination", flag: "",
+        help: "The Iceberg table to create, as CATALOG:DATABASE.TABLE.",
+        shown: |draft| draft.destination.as_ref().map(ToString::to_string).unwrap_or_default(),
+        edit: Edit::Typed(|draft, typed, world| destination_named(typed, world).map(|name| draft.destination = Some(name))),
+    },
+    typed!("location", "--location", location,
+        "Where the table's files go. Empty: under its database's location.", Option::unwrap_or_default, folder),
+    Setting {
+        name: "schema", flag: "--schema",
+        help: "The destination's columns: inferred from the source, all optional, unless it is edited.",
+        shown: |draft| if draft.settings.schema.is_some() { "edited" } else { "inferred" }.into(),
+        edit: Edit::Schema,
+    },
+    switch!("checkedCasts", "--checked-casts", checked_casts,
+        "Try narrowing and text parsing value by value. Only values that would change go to incompatibleValues."),
+    choice!("badObjects", "--bad-objects", bad_objects,
+        "An object that is corrupt, not Parquet or archived: fail the plan, or skip it and try it again in each sync."),
+    Setting {
+        name: "strayObjects", flag: "--stray-objects",
+        help: "Data under the table's location that is in no partition. Including it plans again.",
+        shown: |draft| radio(draft.settings.strays()),
+        edit: Edit::Choice(|settings| settings.stray_objects = Some(next(settings.strays()))),
+    },
+    choice!("sourceDeletes", "--source-deletes", source_deletes,
+        "Whether rows leave the table when their object leaves the source. Keep them if a lifecycle rule expires it."),
+    choice!("schemaEvolution", "--schema-evolution", schema_evolution,
+        "How a sync follows changes to the source's declared schema."),
+    typed!("partitions", "--partitions", partitions,
+        "Only the partitions that meet a condition, such as dt >= '2026-03-10'. Empty: all. A change plans again.",
+        Option::unwrap_or_default, |typed, _| Ok(given(typed).map(str::to_owned))),
+    Setting {
+        name: "codec", flag: "--codec",
+        help: "How the new files are compressed.",
+        shown: |draft| radio(draft.settings.codec),
+        edit: Edit::Choice(|settings| (settings.codec, settings.codec_level) = (next(settings.codec), None)),
+    },
+    typed!("codecLevel", "--codec-level", codec_level,
+        "For zstd 1 to 22, for gzip 0 to 9. Empty: the codec's default.",
+        |level: Option<i32>| level.map(|level| level.to_string()).unwrap_or_default(), |typed, _| given(typed).map(number).transpose()),
+    switch!("noDictionary", "--no-dictionary", no_dictionary, "Write no dictionary pages."),
+    typed!("targetFileSize", "--target-file-size", target_file_size,
+        "Small objects are compacted into files of about this size.",
+        exact_size, |typed, _| text::parse_size(typed).map_err(Error::refused)),
+    Setting {
+        name: "formatVersion", flag: "--format-version",
+        help: "Iceberg's format version. Version 3 keeps nanoseconds, and fewer engines read it.",
+        shown: |draft| if draft.settings.format_version == 2 { "(*) 2       ( ) 3" } else { "( ) 2       (*) 3" }.into(),
+        edit: Edit::Choice(|settings| settings.format_version = if settings.format_version == 2 { 3 } else { 2 }),
+    },
+    typed!("minSnapshots", "--min-snapshots", min_snapshots,
+        "Snapshots that are kept whatever their age.", |kept: u32| kept.to_string(), |typed, _| number(typed)),
+    typed!("maxSnapshotAge", "--max-snapshot-age", max_snapshot_age_seconds,
+        "The age at which the other snapshots expire, such as 120h or 5d.",
+        text::duration, |typed, _| text::parse_seconds(typed).map_err(Error::refused)),
+    typed!("reports", "--reports", reports,
+        "A folder or S3 prefix that gets a copy of each run's reports. Empty: none.", Option::unwrap_or_default, folder),
+    switch!("acceptLakeFormation", "--accept-lake-formation", accept_lake_formation,
+        "Accept that Lake Formation's grants do not follow the data. Approving accepts it too."),
+];
+
+/// Names settings as this form does, where a text names them as the command line does.
+pub fn in_own_words(text: &str) -> String {
+    let mut by_length = SETTINGS.iter().filter(|setting| !setting.flag.is_empty()).collect::<Vec<_>>();
+    by_length.sort_by_key(|setting| std::cmp::Reverse(setting.flag.len()));
+    by_length.iter().fold(text.into(), |text: String, setting| text.replace(setting.flag, setting.name))
+}
+
+/// Each row's value is a position in [`SETTINGS`].
+pub fn list() -> List<Item<usize>> {
+    List::new(vec![Column::text("", 21).unsorted(), Column::text("", 12).growing().unsorted()])
+}
+
+pub fn rows(plan: &Plan, settings: usize) -> Vec<Item<usize>> {
+    let location = plan.judgement.as_ref().and_then(|judgement| judgement.location.as_ref());
+    let item = |(position, setting): (usize, &Setting)| {
+        let value = match ((setting.shown)(&plan.draft), setting.name, location) {
+            (value, "location", Some(location)) if value.is_empty() => Tone::Quiet.span(location),
+            (value, ..) if value.is_empty() => Tone::Quiet.span("not set"),
+            (value, ..) => Tone::Plain.span(value),
+        };
+        let mut notes = vec![note("", setting.help)];
+        notes.extend(
+            matches!(setting.edit, Edit::Typed(_)).then(|| Tone::Quiet.note("", format!("Now: {}", value.text))),
+        );
+        Item {
+            key: setting.name.into(),
+            cells: vec![setting.name.into(), Cell::ranked(value, 0)],
+            notes,
+            value: position,
+        }
+    };
+    SETTINGS[..settings].iter().enumerate().map(item).collect()
+}
+
+/// A mere plan has no destination, and cannot be made again from here.
+fn ensure_possible(before: &Draft, after: &Draft) -> Result<()> {
+    after.settings.check().map_err(|error| Error::refused(in_own_words(&error.message)))?;
+    match before.destination.is_none()
+        && (after.destination.is_some() || Survey::is_outdated_by(&before.settings, &after.settings))
+    {
+        true => Err(Error::refused("this is only a plan, and that setting needs a new one").hint("Use `hiberg plan`.")),
+        false => Ok(()),
+    }
+}
+
+pub fn edit(setting: &'static Setting, plan: &mut Plan, context: &mut Context<'_>) {
+    let (before, inbox) = (plan.draft.clone(), plan.inbox.clone());
+    match setting.edit {
+        Edit::Choice(turn) => {
+            let mut draft = before.clone();
+            turn(&mut draft.settings);
+            match ensure_possible(&before, &draft) {
+                Ok(()) => plan.change(draft, context.world),
+                Err(error) => context.fail(error),
+            }
+        }
+        Edit::Typed(set) => {
+            let field = [(setting.name, (setting.shown)(&before))];
+            context.show(Prompt::new(
+                "Change a setting",
+                vec![note("", setting.help)],
+                field,
+                move |typed, context| {
+                    let mut draft = before.clone();
+                    set(&mut draft, &typed[0], context.world)?;
+                    ensure_possible(&before, &draft).map(|()| inbox.set(Some(draft)))
+                },
+            ));
+        }
+        Edit::Schema => super::editor::open(plan, context),
+    }
+}

@@ -1,0 +1,258 @@
+//! One run: its progress, why it waits or failed, and its recent events.
+
+use std::sync::Arc;
+
+use ratatui::layout::{Margin, Rect};
+
+use super::report::ReportScreen;
+use super::review::Review;
+use super::{Screen, TableScreen, steer};
+use crate::console::action::{Action, Offer};
+use crate::console::canvas::{Canvas, below, line, stacked};
+use crate::console::context::{Context, World};
+use crate::console::list::{Browse, Cell, Column, Item, List};
+use crate::console::text::{Note, Span, bar, capitalised, lay_out, note, short_moment, sparkline};
+use crate::console::theme::Tone;
+use crate::model::text::{count, counted, duration, size};
+use crate::model::{Run, RunType, State};
+
+/// Opens the review of a plan that is being made or waits, and otherwise the run.
+pub fn open(run: &Arc<Run>, context: &mut Context<'_>) {
+    let is_plan =
+        run.run_type == RunType::Plan && run.revision > 0 || run.review && !run.approved && !run.state.has_ended();
+    match is_plan || run.state == State::PendingReview {
+        true => context.open(Review::new(run.clone())),
+        false => context.open(RunScreen::new(run.clone())),
+    }
+}
+
+pub fn state(run: &Run) -> Span {
+    let percent = (run.progress() * 100.0) as u8;
+    match run.state {
+        State::Migrating | State::Queued if run.paused => Tone::Warning.span(format!("paused at {percent}%")),
+        State::Migrating if run.waiting.is_some() => Tone::Warning.span(format!("waiting at {percent}%")),
+        State::Migrating => Tone::Focus.span(format!("copying {percent}%")),
+        State::New | State::Planning => Tone::Focus.span("planning"),
+        State::Queued | State::Cancelling => Tone::Focus.span(run.state.to_string()),
+        State::PendingReview => Tone::Warning.span("! needs review"),
+        State::Succeeded => Tone::Good.span("succeeded"),
+        State::Failed => Tone::Bad.span("! failed"),
+        State::Cancelled => Tone::Plain.span("cancelled"),
+    }
+}
+
+pub fn one_line(run: &Run) -> String {
+    format!(
+        "{} {}: {}, begun {} UTC by {}",
+        run.run_type,
+        run.migration_id,
+        state(run).text,
+        short_moment(run.created_at),
+        run.user
+    )
+}
+
+pub fn title(run: &Run, world: &World) -> String {
+    let destination = run.destination.as_ref().map(|name| format!(" -> {}", world.short(name))).unwrap_or_default();
+    format!("{}{destination} > {} {:.4}", world.short(&run.source), run.run_type, run.migration_id)
+}
+
+/// The most pressing first.
+pub fn notes(run: &Run, rates: &[u64]) -> Vec<Note> {
+    let (planned, copied) = (&run.planning_stats, &run.migration_stats);
+    let mut notes =
+        Vec::from_iter(run.failure_reason.iter().map(|failure| Tone::Bad.note("Failed", capitalised(&failure.detail))));
+    notes.extend(run.waiting.iter().map(|reason| Tone::Warning.note("Waiting", capitalised(reason))));
+    if !run.approved {
+        notes.push(note("Scanned", counted(planned.objects_scanned, "object")));
+        let plan = format!(
+            "{}, {}, {}",
+            counted(planned.objects_planned, "object"),
+            size(planned.bytes_planned),
+            counted(planned.rows_planned, "row")
+        );
+        notes.extend((run.revision > 0).then(|| note("Planned", plan)));
+    } else {
+        let others = [
+            (copied.objects_failed_migration, "failed"),
+            (copied.objects_skipped, "skipped"),
+            (planned.objects_removed, "to remove"),
+        ];
+        let others = others
+            .iter()
+            .filter(|(number, _)| *number > 0)
+            .map(|(number, what)| format!(", {} {what}", count(*number)));
+        let others = others
+            .collect::<String>()
+            .replace("to remove", if run.state == State::Succeeded { "replaced or removed" } else { "to remove" });
+        notes.push(note(
+            "Objects",
+            format!("{} of {} committed{others}", count(copied.objects_migrated), count(planned.objects_planned)),
+        ));
+        let uncommitted = copied.rows_rewritten.saturating_sub(copied.rows_migrated);
+        let uncommitted = (uncommitted > 0 && !run.state.has_ended())
+            .then(|| format!(", {} more only rewritten", count(uncommitted)));
+        let rows = format!(
+            "{} of {} committed{}",
+            count(copied.rows_migrated),
+            count(planned.rows_planned),
+            uncommitted.unwrap_or_default()
+        );
+        notes.push(note("Rows", rows));
+        notes.extend(run.pace().zip(run.copy_started_at).map(|(pace, began)| {
+            let time = match (run.ended_at, pace.seconds_left) {
+                (Some(ended), _) => format!("took {}", duration((ended - began).num_seconds().max(1) as u64)),
+                (None, _) if run.paused => "paused".into(),
+                (None, Some(left)) => format!("about {} left", duration(left)),
+                (None, None) => "time left not known yet".into(),
+            };
+            note("Rate", format!("{}/s, {time}  {}", size(pace.bytes_per_second), sparkline(rates)))
+        }));
+        let snapshots = counted(copied.snapshots_committed, "snapshot");
+        notes.push(note(
+            "Bytes",
+            format!("{} read, {} written, {snapshots}", size(copied.bytes_read), size(copied.bytes_written)),
+        ));
+        notes.extend(
+            (copied.values_set_null > 0).then(|| {
+                Tone::Warning.note("Loss", format!("{} set to null", counted(copied.values_set_null, "value")))
+            }),
+        );
+    }
+    notes.extend(run.warnings.iter().map(|warning| Tone::Warning.note("Warning", capitalised(warning))));
+    notes.extend(run.schema_changes.iter().map(|change| note("Schema", change)));
+    notes
+}
+
+/// What can be done to a run, in a list of runs as on its own screen.
+pub fn offers(run: &Run, world: &World) -> Vec<Offer> {
+    let failures = run.migration_stats.objects_failed_migration
+        + run.migration_stats.objects_skipped
+        + run.planning_stats.objects_blocked;
+    let mut offers = Vec::from(steer::offers(Some(run), world));
+    offers.push(Action::FailedObjects.offer().unless(failures == 0, "no object has failed, or was blocked or skipped"));
+    offers.push(Action::ShowTable.offer());
+    offers
+}
+
+pub fn act(action: Action, run: &Arc<Run>, context: &mut Context<'_>) {
+    match action {
+        Action::ShowTable => context.open(TableScreen::of_run(run)),
+        Action::FailedObjects => context.open(ReportScreen::of_failures(run.clone())),
+        _ => steer::act(action, run, context),
+    }
+}
+
+pub struct RunScreen {
+    run: Arc<Run>,
+    events: List<Item>,
+}
+
+impl RunScreen {
+    pub fn new(run: Arc<Run>) -> Self {
+        let events = List::new(vec![Column::ranked("", 14), Column::text("", 10).growing()]);
+        let mut screen = Self { run: run.clone(), events };
+        screen.show(run);
+        screen
+    }
+
+    fn show(&mut self, run: Arc<Run>) {
+        let item = |event: &crate::model::Event| {
+            let at = Cell::ranked(
+                Tone::Quiet.span(event.at.format("%m-%d %H:%M:%S").to_string()),
+                event.at.timestamp_millis(),
+            );
+            let key = format!("{} {}", event.at.to_rfc3339(), event.message);
+            Item {
+                key,
+                cells: vec![at, (&event.message).into()],
+                notes: vec![note("Event", &event.message)],
+                value: (),
+            }
+        };
+        self.events.set(run.events.iter().rev().map(item).collect::<Vec<_>>());
+        self.run = run;
+    }
+}
+
+impl Screen for RunScreen {
+    fn heading(&self, world: &World) -> (String, Span) {
+        let state = state(&self.run);
+        (title(&self.run, world), state.tone.span(state.text.to_uppercase()))
+    }
+
+    fn catalog(&self) -> Option<&str> {
+        self.run.destination.as_ref().map(|name| name.catalog.as_str())
+    }
+
+    fn places(&self) -> Vec<String> {
+        vec![format!("run {}", self.run.migration_id)]
+    }
+
+    fn poll(&mut self, context: &mut Context<'_>) {
+        if let Some(run) = context.world.board.run(&self.run.migration_id).filter(|run| !Arc::ptr_eq(run, &self.run)) {
+            self.show(run.clone());
+        }
+    }
+
+    fn offers(&self, world: &World) -> Vec<Offer> {
+        let open = Action::Open.offer().label(if self.run.state == State::PendingReview { "review" } else { "table" });
+        let others = offers(&self.run, world)
+            .into_iter()
+            .map(|offer| if offer.action == Action::ShowTable { offer.quiet() } else { offer });
+        [open].into_iter().chain(others).collect()
+    }
+
+    fn act(&mut self, action: Action, context: &mut Context<'_>) {
+        match action {
+            Action::Open if self.run.state == State::PendingReview => open(&self.run, context),
+            Action::Open | Action::ShowTable => {
+                // From the table, going back leads to where the migration began and not to its finished run.
+                if self.run.state == State::Succeeded {
+                    context.back();
+                }
+                act(Action::ShowTable, &self.run, context);
+            }
+            _ => act(action, &self.run, context),
+        }
+    }
+
+    fn list(&mut self) -> Option<&mut dyn Browse> {
+        Some(&mut self.events)
+    }
+
+    fn details(&mut self, world: &World) -> Vec<Note> {
+        [vec![note("Run", one_line(&self.run))], notes(&self.run, world.board.rates(&self.run)), self.events.notes()]
+            .concat()
+    }
+
+    fn advice(&self, world: &World) -> Span {
+        let key = |action| world.key(action);
+        Tone::Plain.span(match self.run.state {
+            State::PendingReview => format!("Next: {} opens the plan, which waits for review.", key(Action::Open)),
+            State::Succeeded => {
+                format!("Done. Next: {} shows the table's partitions beside its snapshots.", key(Action::Open))
+            }
+            State::Failed | State::Cancelled if !world.board.is_latest(&self.run) => String::new(),
+            State::Failed => {
+                format!("Next: mend the cause, then {} plans the rest. What is committed stays.", key(Action::Resume))
+            }
+            State::Cancelled => format!("{} plans the rest. What is committed stays.", key(Action::Resume)),
+            _ if self.run.paused => format!("Paused: {} resumes it.", key(Action::Resume)),
+            _ => "It runs by itself, and goes on if you quit or the connection drops.".into(),
+        })
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas<'_>, area: Rect, world: &World) {
+        let (run, room) = (&self.run, usize::from(area.width).saturating_sub(4));
+        let notes = notes(run, world.board.rates(run));
+        let wanted = lay_out(&notes, room).len().max(4) + 4;
+        let (above, events) = stacked(area, wanted.min(area.height.into()) as u16);
+        let inside = canvas.pane(above, "Progress", false).inner(Margin::new(1, 0));
+        let rest =
+            canvas.right(line(inside, 0), &[Tone::Strong.span(format!("{:>3}%", (run.progress() * 100.0) as u8))]);
+        canvas.put(rest, &bar(run.progress(), rest.width.into()), state(run).tone);
+        canvas.notes(below(inside, 2), &notes, 0);
+        self.events.draw_pane(canvas, events, "Events (UTC)", true, &[], |_| false);
+    }
+}

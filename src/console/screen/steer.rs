@@ -1,0 +1,109 @@
+//! Beginning a sync, and pausing, resuming and cancelling a run.
+
+use std::sync::Arc;
+
+use super::review::Review;
+use crate::console::action::{Action, Offer};
+use crate::console::context::{Context, Launch, Then, World, then};
+use crate::console::overlay::{Confirm, Question};
+use crate::console::text::note;
+use crate::console::theme::Tone;
+use crate::error::{Error, Result};
+use crate::executor::Begun;
+use crate::executor::begin::Options;
+use crate::model::text::counted;
+use crate::model::{Run, State, TableName};
+use crate::service::Service;
+
+pub fn offers(run: Option<&Run>, world: &World) -> [Offer; 3] {
+    let general = match run {
+        None => Some("no run is under way"),
+        Some(run) if run.destination.is_none() => Some("this is only a plan, with no destination"),
+        Some(run) if !world.board.is_latest(run) => Some("its table has had a later run"),
+        Some(_) => None,
+    };
+    let (state, paused) = run.map_or((State::Succeeded, false), |run| (run.state, run.paused));
+    let is_stopped = matches!(state, State::Failed | State::Cancelled);
+    let offer = |action: Action| action.offer().blocked(general);
+    [
+        offer(Action::Pause)
+            .unless(paused, "it is paused already")
+            .unless(!matches!(state, State::Queued | State::Migrating), "it is not copying"),
+        offer(Action::Resume).unless(!paused && !is_stopped, "it is neither paused nor stopped"),
+        offer(Action::Cancel)
+            .unless(state.has_ended(), "it has ended")
+            .unless(state == State::Cancelling, "it is stopping already"),
+    ]
+}
+
+pub fn act(action: Action, run: &Arc<Run>, context: &mut Context<'_>) {
+    let (Some(table), run) = (run.destination.clone(), run.clone()) else { return };
+    match action {
+        Action::Resume if run.state.has_ended() => plan_sync(table, false, context),
+        Action::Pause | Action::Resume => {
+            let paused = action == Action::Pause;
+            context.change(if paused { "Pausing" } else { "Resuming" }, |service| async move {
+                ensure_still_latest(&service, &run)?;
+                service.set_paused(&table, paused).await.and(then(|_| {}))
+            });
+        }
+        Action::Cancel => cancel(run, table, context),
+        _ => {}
+    }
+}
+
+/// The service steers a table's latest run, which must be the one that the operator saw.
+fn ensure_still_latest(service: &Service, shown: &Run) -> Result<()> {
+    let latest = service.latest_run(&shown.subject())?;
+    match latest.migration_id == shown.migration_id && (latest.approved || latest.state.has_ended()) == shown.approved {
+        true => Ok(()),
+        false => Err(Error::refused(format!("the run of {} has moved on since it was shown", shown.subject()))
+            .hint("Look at it again.")),
+    }
+}
+
+fn cancel(run: Arc<Run>, table: TableName, context: &mut Context<'_>) {
+    let (title, consequence) = match run.approved {
+        false => ("Drop the plan", "Nothing was written for it, so nothing is lost.".to_owned()),
+        true => {
+            let committed = counted(run.migration_stats.objects_migrated, "object");
+            (
+                "Cancel the copy",
+                format!(
+                    "The copy stops. What is committed stays ({committed} so far), and a sync carries on from there."
+                ),
+            )
+        }
+    };
+    let notes = vec![note("Run", format!("{} {}", run.run_type, run.migration_id)), note("Then", consequence)];
+    context.show(Confirm::new(Question::new(title, table.clone(), notes, |context| {
+        context.change("Cancelling", |service| async move {
+            ensure_still_latest(&service, &run)?;
+            service.cancel(&table).await?;
+            then(move |context| {
+                context.say(Tone::Plain, if run.approved { "The run is stopping." } else { "The plan is dropped." })
+            })
+        });
+    })));
+}
+
+/// The sync waits for review, so this writes to no table.
+pub fn plan_sync(table: TableName, discard_foreign: bool, context: &mut Context<'_>) {
+    let launch = context.world.launch;
+    context.change(format!("Beginning a sync of {table}"), |service| async move {
+        let (begun, _) =
+            service.sync(table, Options { review: true, discard_foreign, ..Default::default() }, None).await?;
+        launch_and_review(&service, launch, begun)
+    });
+}
+
+pub fn launch_and_review(service: &Service, launch: Launch, begun: Begun) -> Result<Then> {
+    let (run, is_on_nfs) = (Arc::new(begun.run.clone()), service.host.home.state_is_on_nfs());
+    launch(&service.host, begun)?;
+    then(move |context| {
+        context.open(Review::new(run));
+        if is_on_nfs {
+            context.say(Tone::Warning, "The journal is on NFS, which is not safe. Set HIBERG_HOME to a local disk.");
+        }
+    })
+}

@@ -1,0 +1,154 @@
+//! Compares a table with its source, and lists what differs.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ratatui::layout::Rect;
+
+use super::{Screen, finish, placeholder, steer};
+use crate::console::action::{Action, Offer};
+use crate::console::canvas::Canvas;
+use crate::console::context::{Context, World};
+use crate::console::fetch::Fetch;
+use crate::console::list::{Browse, Cell, Column, Item, List};
+use crate::console::text::{Span, bar, capitalised, note};
+use crate::console::theme::Tone;
+use crate::model::TableName;
+use crate::model::text::counted;
+use crate::verify::{Progress, Verification};
+
+pub struct Verify {
+    table: TableName,
+    deep: bool,
+    progress: Arc<Progress>,
+    fetch: Fetch<(Option<bool>, Vec<Item>)>,
+    /// `None` while it is not known.
+    matches: Option<bool>,
+    /// [`World::changes_made`] when it began.
+    changes_before: u64,
+    list: List<Item>,
+}
+
+impl Verify {
+    pub fn new(table: TableName, deep: bool) -> Self {
+        let list = List::new(vec![Column::ranked("", 7), Column::text("", 10).growing()]);
+        Self { table, deep, progress: Arc::default(), fetch: Fetch::default(), matches: None, changes_before: 0, list }
+    }
+}
+
+fn results(verification: &Verification) -> Vec<Item> {
+    let (objects, rows) = (counted(verification.source_objects, "object"), counted(verification.table_rows, "row"));
+    let mut passed = Vec::new();
+    if verification.matches {
+        passed.push(format!("the table holds the source as it is now: {objects} there, {rows} here"));
+        passed.push("every data file is there, at its size, under its partition".into());
+        passed.extend(
+            verification
+                .deep
+                .then(|| format!("every value of {} is the same", counted(verification.rows_compared, "row"))),
+        );
+    }
+    let marked = [
+        (Tone::Bad, "DIFFERS", verification.differences()),
+        (Tone::Good, "ok", passed),
+        (Tone::Warning, "note", verification.allowances()),
+    ];
+    let items = marked.into_iter().flat_map(|(tone, mark, lines)| {
+        lines.into_iter().map(move |line| {
+            let line = if mark == "DIFFERS" { line } else { capitalised(&line) };
+            Item {
+                cells: vec![Cell::state(tone.span(mark)), (&line).into()],
+                notes: vec![note("", &line)],
+                key: line,
+                value: (),
+            }
+        })
+    });
+    items.collect()
+}
+
+impl Screen for Verify {
+    fn heading(&self, world: &World) -> (String, Span) {
+        let badge = match self.matches {
+            Some(true) => Tone::Good.span("MATCHES ITS SOURCE"),
+            Some(false) => Tone::Bad.span("DIFFERS FROM ITS SOURCE"),
+            None if self.fetch.is_settled() => Tone::Bad.span("NOT VERIFIED"),
+            None => Tone::Focus.span("VERIFYING"),
+        };
+        (format!("{} > {}verify", world.short(&self.table), if self.deep { "deep " } else { "" }), badge)
+    }
+
+    fn catalog(&self) -> Option<&str> {
+        Some(&self.table.catalog)
+    }
+
+    fn poll(&mut self, context: &mut Context<'_>) {
+        if self.fetch.is_due() {
+            (self.matches, self.progress, self.changes_before) = (None, Arc::default(), context.world.changes_made);
+            self.list.set(Vec::new());
+            let (service, table, deep, progress) =
+                (context.world.service.clone(), self.table.clone(), self.deep, self.progress.clone());
+            self.fetch.start(&context.world.jobs, async move {
+                let verification = service.verify(&table, deep, Default::default(), progress).await?;
+                Ok((Some(verification.matches), results(&verification)))
+            });
+        }
+        if let Some((matches, items)) = context.receive(&mut self.fetch) {
+            self.matches = matches;
+            self.list.set(items);
+        }
+        // What was found no longer holds once the table has been synced or completed from here.
+        if context.world.changes_made != self.changes_before {
+            context.back();
+        }
+    }
+
+    fn offers(&self, _: &World) -> Vec<Offer> {
+        vec![
+            Action::Complete.offer().unless(self.matches != Some(true), "it has not been found to match its source"),
+            Action::Sync.offer().unless(self.matches != Some(false), "no difference has been found"),
+            Action::VerifyDeep.offer().unless(self.deep, "this is a deep verify"),
+        ]
+    }
+
+    fn act(&mut self, action: Action, context: &mut Context<'_>) {
+        match action {
+            Action::Complete => finish::complete(self.table.clone(), context),
+            Action::Sync => steer::plan_sync(self.table.clone(), false, context),
+            _ => {
+                self.deep |= action == Action::VerifyDeep;
+                self.fetch.expire();
+            }
+        }
+    }
+
+    fn list(&mut self) -> Option<&mut dyn Browse> {
+        Some(&mut self.list)
+    }
+
+    fn advice(&self, world: &World) -> Span {
+        let key = |action| world.key(action);
+        Tone::Plain.span(match self.matches {
+            Some(true) if self.deep => {
+                format!("Next: {} completes the migration, after a checklist.", key(Action::Complete))
+            }
+            Some(true) => format!(
+                "Next: {} compares every value, or {} completes the migration.",
+                key(Action::VerifyDeep),
+                key(Action::Complete)
+            ),
+            Some(false) => format!("Next: {} plans a sync. Nothing is written until you approve.", key(Action::Sync)),
+            None if self.fetch.is_settled() => format!("{} tries again.", key(Action::Refresh)),
+            None => format!("It only reads, and in this console: {} stops it.", key(Action::Back)),
+        })
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas<'_>, area: Rect, world: &World) {
+        let done = self.progress.done.load(Relaxed) as f64 / self.progress.total.load(Relaxed).max(1) as f64;
+        let empty = match self.fetch.is_settled() {
+            true => placeholder(&self.fetch, ""),
+            false => vec![Tone::Focus.note("", format!("{} {:.0}%", bar(done, 28), done.min(1.0) * 100.0))],
+        };
+        self.list.draw(canvas, area, "Results", &empty, world);
+    }
+}

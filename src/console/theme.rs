@@ -1,0 +1,80 @@
+//! How each tone is drawn: `assets/theme.toml`, under what `config.toml` says and what the terminal can show.
+
+use std::collections::BTreeMap;
+
+use ratatui::style::{Color, Modifier, Style};
+
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tone {
+    #[default]
+    Plain,
+    Quiet,
+    Strong,
+    Key,
+    Good,
+    Warning,
+    Bad,
+    Selected,
+    Border,
+    Focus,
+}
+
+/// In the order of [`Tone`].
+const NAMES: [&str; 10] = ["plain", "quiet", "strong", "key", "good", "warning", "bad", "selected", "border", "focus"];
+
+#[derive(Clone)]
+pub struct Theme {
+    styles: [Style; NAMES.len()],
+    /// Whether only ASCII may be sent to the terminal.
+    pub ascii: bool,
+}
+
+impl Theme {
+    pub fn new(overrides: &BTreeMap<String, String>, colour: bool, ascii: bool) -> Result<Self> {
+        let defaults: BTreeMap<String, String> =
+            toml::from_str(include_str!("../../assets/theme.toml")).map_err(Error::internal)?;
+        let mut styles = [Style::new(); NAMES.len()];
+        for (name, words) in defaults.iter().chain(overrides) {
+            let wrong = |cause: String| Error::refused(format!("config.toml, [theme] {name}: {cause}"));
+            let tone = NAMES.iter().position(|known| known.eq_ignore_ascii_case(name)).ok_or_else(|| {
+                wrong("there is no such tone".into()).hint(format!("The tones are {}.", NAMES.join(", ")))
+            })?;
+            let style = parse_style(words).map_err(|word| {
+                wrong(format!("`{word}` is neither a colour nor a style")).hint("Write it as in \"bold red on black\".")
+            })?;
+            styles[tone] = if colour { style } else { Style { fg: None, bg: None, ..style } };
+        }
+        Ok(Self { styles, ascii })
+    }
+
+    pub fn style(&self, tone: Tone) -> Style {
+        self.styles[tone as usize]
+    }
+}
+
+/// The error is the word that was not understood.
+fn parse_style(text: &str) -> Result<Style, String> {
+    let lower = text.to_lowercase();
+    let (mut style, mut words) = (Style::new(), lower.split_whitespace());
+    let colour = |word: &str| word.parse::<Color>().map_err(|_| word.to_owned());
+    while let Some(word) = words.next() {
+        style = match Modifier::from_name(&word.to_uppercase()) {
+            Some(modifier) => style.add_modifier(modifier),
+            None if word == "on" => style.bg(colour(words.next().unwrap_or(word))?),
+            None => style.fg(colour(word)?),
+        };
+    }
+    Ok(style)
+}
+
+pub fn terminal_has_colour() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+pub fn locale_is_utf8() -> bool {
+    let named = |name| std::env::var(name).ok().filter(|locale| !locale.is_empty());
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(named).unwrap_or_default();
+    locale.to_lowercase().replace('-', "").contains("utf8")
+}

@@ -1,0 +1,209 @@
+//! The databases and tables of a catalog, a page at a time, and whose account it is.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use futures::StreamExt;
+use rusqlite::{Connection, OpenFlags};
+
+use crate::config::CatalogType;
+use crate::error::{Error, Kind, Result};
+use crate::hive::{Entry, folder};
+use crate::model::TableName;
+use crate::service::Service;
+use crate::store::{Store, classify, location};
+
+#[derive(Clone, Debug, Default)]
+pub struct Database {
+    pub name: String,
+    pub location: String,
+    pub description: String,
+}
+
+/// A table as its catalog lists it.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub name: TableName,
+    pub format: &'static str,
+    /// Why it cannot be migrated.
+    pub refusal: Option<String>,
+    pub location: String,
+    pub columns: usize,
+    pub keys: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Identity {
+    /// `None` if STS would not say.
+    pub account: Option<String>,
+    pub region: String,
+}
+
+impl Listed {
+    fn of(name: TableName, entry: &Entry) -> Self {
+        Self {
+            name,
+            format: entry.format(),
+            refusal: entry.refusal().map(|refusal| refusal.to_string()),
+            location: entry.location().unwrap_or_default().into(),
+            columns: entry.storage_descriptor.columns.len(),
+            keys: entry.partition_keys.iter().map(|key| key.name.clone()).collect(),
+        }
+    }
+
+    fn bare(name: TableName, format: &'static str, refusal: Option<String>, location: String) -> Self {
+        Self { name, format, refusal, location, columns: 0, keys: Vec::new() }
+    }
+
+    pub fn is_iceberg(&self) -> bool {
+        self.format == "Iceberg"
+    }
+}
+
+impl Service {
+    pub fn is_local(&self, catalog: &str) -> bool {
+        self.host.config.catalog(catalog).is_ok_and(|settings| settings.catalog_type == CatalogType::Local)
+    }
+
+    pub async fn identity(&self, catalog: &str) -> Result<Identity> {
+        let aws = self.host.aws(catalog)?;
+        let config = aws.sdk_config().await?;
+        let account = match &aws.settings.catalog_id {
+            Some(id) => Some(id.clone()),
+            None => {
+                let reply = Box::pin(aws_sdk_sts::Client::new(config).get_caller_identity().send()).await;
+                reply.ok().and_then(|reply| reply.account)
+            }
+        };
+        Ok(Identity { account, region: config.region().map(ToString::to_string).unwrap_or_default() })
+    }
+
+    pub async fn databases(&self, catalog: &str, mut found: impl FnMut(Vec<Database>)) -> Result<()> {
+        if self.is_local(catalog) {
+            let lake = &self.host.home.lake;
+            let mut names = subfolders(&lake.join("hive"))?;
+            names.extend(local_iceberg_tables(lake)?.into_iter().map(|(database, ..)| database));
+            found(names.into_iter().map(|name| Database { name, ..Default::default() }).collect());
+            return Ok(());
+        }
+        let aws = self.host.aws(catalog)?;
+        let (glue, mut token) = (aws.glue().await?, None::<String>);
+        loop {
+            let request = || async {
+                let request = glue.get_databases().set_catalog_id(aws.settings.catalog_id.clone());
+                let reply = Box::pin(request.set_next_token(token.clone()).send()).await;
+                reply.map_err(|failure| classify("glue:GetDatabases", catalog, failure))
+            };
+            let page = aws.traffic.persist("Glue", request).await?;
+            let database = |database: aws_sdk_glue::types::Database| Database {
+                name: database.name,
+                location: database.location_uri.unwrap_or_default(),
+                description: database.description.unwrap_or_default(),
+            };
+            found(page.database_list.into_iter().map(database).collect());
+            token = page.next_token.filter(|token| !token.is_empty());
+            if token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The tables of one database, or of all. A database that cannot be listed does not hide the others.
+    pub async fn tables(&self, catalog: &str, only: Option<&str>, mut found: impl FnMut(Vec<Listed>)) -> Result<()> {
+        let mut names = Vec::from_iter(only.map(str::to_owned));
+        if only.is_none() {
+            self.databases(catalog, |page| names.extend(page.into_iter().map(|database| database.name))).await?;
+        }
+        let mut outcome = Ok(());
+        for database in &names {
+            let listed = match self.is_local(catalog) {
+                true => self.local_tables(catalog, database, &mut found).await,
+                false => self.glue_tables(catalog, database, &mut found).await,
+            };
+            match listed {
+                Err(error) if error.kind == Kind::Io => return Err(error),
+                listed => outcome = outcome.and(listed),
+            }
+        }
+        outcome
+    }
+
+    async fn glue_tables(&self, catalog: &str, database: &str, found: &mut impl FnMut(Vec<Listed>)) -> Result<()> {
+        let aws = self.host.aws(catalog)?;
+        let (glue, mut token) = (aws.glue().await?, None::<String>);
+        loop {
+            let request = || async {
+                let request = glue.get_tables().set_catalog_id(aws.settings.catalog_id.clone()).database_name(database);
+                let reply = Box::pin(request.set_next_token(token.clone()).send()).await;
+                reply.map_err(|failure| classify("glue:GetTables", database, failure))
+            };
+            let page = aws.traffic.persist("Glue", request).await?;
+            let listed = |table: &aws_sdk_glue::types::Table| {
+                let name = TableName { catalog: catalog.into(), namespace: database.into(), name: table.name().into() };
+                match table.target_table() {
+                    Some(_) => Listed::bare(name, "link", None, String::new()),
+                    None => Listed::of(name, &Entry::from(table)),
+                }
+            };
+            found(page.table_list().iter().map(listed).collect());
+            token = page.next_token.filter(|token| !token.is_empty());
+            if token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn local_tables(&self, catalog: &str, database: &str, found: &mut impl FnMut(Vec<Listed>)) -> Result<()> {
+        let (lake, store) = (&self.host.home.lake, &Store::new(self.host.aws(catalog)?));
+        let named = |name| TableName { catalog: catalog.into(), namespace: database.into(), name };
+        let iceberg = local_iceberg_tables(lake)?.into_iter().filter(|(namespace, ..)| namespace == database);
+        let listed = |(_, name, metadata): (String, String, String)| {
+            let location = metadata.rsplit_once("/metadata/").map_or("", |(table, _)| table).into();
+            Listed::bare(named(name), "Iceberg", None, location)
+        };
+        found(iceberg.map(listed).collect());
+        let parent = &lake.join("hive").join(database);
+        let read = |name: String| async move {
+            let entry = async { folder::entry(store, &location::of_path(&parent.join(&name))?, None).await };
+            match entry.await {
+                Ok(entry) => Listed::of(named(name), &entry),
+                Err(error) => Listed::bare(named(name), "unknown", Some(error.to_string()), String::new()),
+            }
+        };
+        let mut pages = futures::stream::iter(subfolders(parent)?).map(read).buffered(8).chunks(100).boxed();
+        while let Some(page) = pages.next().await {
+            found(page);
+        }
+        Ok(())
+    }
+}
+
+fn subfolders(parent: &Path) -> Result<BTreeSet<String>> {
+    let entries = match std::fs::read_dir(parent) {
+        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(BTreeSet::new()),
+        entries => entries.map_err(|cause| Error::io(parent.display(), cause))?,
+    };
+    let folders = entries.flatten().filter(|entry| entry.path().is_dir());
+    Ok(folders
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .filter(|name| !location::is_hidden(name))
+        .collect())
+}
+
+/// Each table's database, name and metadata file.
+fn local_iceberg_tables(lake: &Path) -> Result<Vec<(String, String, String)>> {
+    let file = lake.join("catalog.db");
+    if !file.exists() {
+        return Ok(Vec::new());
+    }
+    let connection = Connection::open_with_flags(&file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    connection.busy_timeout(std::time::Duration::from_secs(30))?;
+    // The file exists a moment before its tables do.
+    if !connection.table_exists(None::<&str>, "iceberg_tables")? {
+        return Ok(Vec::new());
+    }
+    let query = "SELECT table_namespace, table_name, coalesce(metadata_location, '') FROM iceberg_tables
+        WHERE catalog_name = 'local' ORDER BY 1, 2";
+    let mut statement = connection.prepare(query)?;
+    Ok(statement.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
+}

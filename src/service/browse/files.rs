@@ -1,0 +1,97 @@
+//! The objects of a source partition, and the files of a snapshot.
+
+use std::collections::HashMap;
+
+use iceberg::spec::{PartitionField, TableMetadata};
+
+use super::Destination;
+use crate::error::Result;
+use crate::hive::{Partition, Source};
+use crate::model::Object;
+use crate::record::Record;
+use crate::schema::Value;
+use crate::service::Service;
+use crate::table::{LiveFile, Table};
+
+/// Whether the table holds an object as it is now. Those that need attention come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ObjectState {
+    Overwritten,
+    Deleted,
+    NotCopied,
+    Copied,
+}
+
+#[derive(Clone, Debug)]
+pub struct SourceObject {
+    pub object: Object,
+    pub state: ObjectState,
+}
+
+#[derive(Clone, Debug)]
+pub struct TableFile {
+    pub file: LiveFile,
+    pub partition: String,
+}
+
+impl Service {
+    pub async fn partition_objects(
+        &self,
+        source: &Source,
+        name: &str,
+        destination: Option<&Destination>,
+    ) -> Result<Vec<SourceObject>> {
+        let partition = source.discover().await?.partitions.into_iter().find(|partition| partition.name == name);
+        let listed = source.objects(&mut partition.unwrap_or_else(|| Partition::gone(name.into()))).await?;
+        let mut copied = HashMap::new();
+        if let Some(Destination { table, .. }) = destination {
+            let record = Record::load(table, table.metadata().current_snapshot(), self.host.journal.clone()).await?;
+            for unit in record.units_of(name) {
+                let inputs = record.inputs(unit).await?;
+                copied.extend(inputs.into_iter().map(|input| (input.object.uri.clone(), input.object)));
+            }
+        }
+        let compare = |object: Object| {
+            let state = match copied.remove(&object.uri) {
+                None => ObjectState::NotCopied,
+                Some(held) if held == object => ObjectState::Copied,
+                Some(_) => ObjectState::Overwritten,
+            };
+            SourceObject { object, state }
+        };
+        let mut objects = listed.into_iter().map(compare).collect::<Vec<_>>();
+        objects.extend(copied.into_values().map(|object| SourceObject { object, state: ObjectState::Deleted }));
+        objects.sort_by(|a, b| (a.state, &a.object.uri).cmp(&(b.state, &b.object.uri)));
+        Ok(objects)
+    }
+
+    /// Every file that is live in the snapshot, whichever snapshot added it.
+    pub async fn snapshot_files(&self, table: &Table, snapshot: Option<i64>) -> Result<Vec<TableFile>> {
+        let metadata = table.metadata();
+        let Some(snapshot) = snapshot.and_then(|id| metadata.snapshot_by_id(id)) else { return Ok(Vec::new()) };
+        let (manifests, mut listed) = (table.manifest_list(snapshot).await?, Vec::new());
+        for (manifest, files) in manifests.iter().zip(table.live_files(&manifests).await?) {
+            let fields =
+                metadata.partition_spec_by_id(manifest.partition_spec_id).map_or(&[][..], |spec| spec.fields());
+            listed.extend(files.iter().map(|file| {
+                let pairs = fields.iter().zip(&file.partition);
+                let pairs =
+                    pairs.map(|(field, value)| format!("{}={}", field.name, shown(metadata, field, value.as_deref())));
+                TableFile { partition: pairs.collect::<Vec<_>>().join("/"), file: file.clone() }
+            }));
+        }
+        Ok(listed)
+    }
+}
+
+fn shown(metadata: &TableMetadata, field: &PartitionField, value: Option<&[u8]>) -> String {
+    let Some(bytes) = value else { return "null".into() };
+    // The column of an old partition field may have been dropped since.
+    let mut schemas = [metadata.current_schema()].into_iter().chain(metadata.schemas_iter());
+    let typed = schemas.find_map(|schema| schema.field_by_id(field.source_id)).and_then(|column| {
+        let result = field.transform.result_type(&column.field_type).ok()?;
+        let of = result.as_primitive_type()?;
+        Some(Value::from_bytes(bytes, of)?.shown(of))
+    });
+    typed.unwrap_or_else(|| bytes.iter().map(|byte| format!("{byte:02x}")).collect())
+}

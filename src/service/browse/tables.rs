@@ -1,0 +1,155 @@
+//! One table: its migration, and where each of its partitions stands.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, TryStreamExt};
+
+use crate::error::Result;
+use crate::hive::{Partition, Source};
+use crate::model::TableName;
+use crate::record::{Migration, Status};
+use crate::service::Service;
+use crate::table::Table;
+use crate::verify::{PartitionStanding, Verification};
+
+/// Merely opening a table lists the objects of no more partitions than this: each listing is a paid request.
+const PARTITIONS_WEIGHED: usize = 1_000;
+
+/// An Iceberg table, whether hiberg made it or not.
+pub struct Destination {
+    pub table: Table,
+    pub migration: Option<Migration>,
+    /// The latest verification of the table's current snapshot.
+    pub verification: Option<Verification>,
+}
+
+/// Where a migration stands, in a word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stand {
+    /// There is no such Iceberg table.
+    Absent,
+    /// An Iceberg table that hiberg did not migrate.
+    Ordinary,
+    InSync,
+    Behind {
+        partitions: u64,
+        bytes: u64,
+    },
+    /// It differs in a way that no sync explains.
+    Disturbed,
+    Complete,
+}
+
+/// What the figures of some partitions were read from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    /// The source alone. The objects of the first `unlisted` partitions were not listed.
+    Source {
+        unlisted: usize,
+    },
+    Table,
+    Both,
+}
+
+pub struct Partitions {
+    pub basis: Basis,
+    /// In order of name.
+    pub standings: Vec<PartitionStanding>,
+    /// What is wrong with the table as a whole.
+    pub differences: Vec<String>,
+}
+
+impl Destination {
+    /// The migration, until it is complete.
+    pub fn open_migration(&self) -> Option<&Migration> {
+        self.migration.as_ref().filter(|migration| migration.status == Status::Migrating)
+    }
+
+    /// `None` while it is under migration, since that takes a listing of its source.
+    pub fn settled_stand(&self) -> Option<Stand> {
+        match &self.migration {
+            None => Some(Stand::Ordinary),
+            Some(migration) => (migration.status == Status::Complete).then_some(Stand::Complete),
+        }
+    }
+}
+
+impl Partitions {
+    /// `None` unless both sides were compared.
+    pub fn stand(&self) -> Option<Stand> {
+        let behind = || self.standings.iter().filter(|partition| partition.is_behind());
+        (self.basis == Basis::Both).then(|| match behind().count() as u64 {
+            _ if !self.differences.is_empty() => Stand::Disturbed,
+            0 => Stand::InSync,
+            partitions => Stand::Behind { partitions, bytes: behind().map(|partition| partition.bytes_behind).sum() },
+        })
+    }
+}
+
+impl Service {
+    pub async fn destination(&self, name: &TableName) -> Result<Option<Destination>> {
+        let Some(table) = Table::load(self.host.catalog(&name.catalog)?, name).await? else { return Ok(None) };
+        let verifications = [self.last_verification(&table, false)?, self.last_verification(&table, true)?];
+        let current = verifications.into_iter().flatten();
+        let current = current.filter(|done| done.snapshot_id == table.metadata().current_snapshot_id());
+        Ok(Some(Destination {
+            verification: current.max_by_key(|done| done.at),
+            migration: Migration::of(&table)?,
+            table,
+        }))
+    }
+
+    /// Lists the source of a table that is under migration.
+    pub async fn stand(&self, name: &TableName) -> Result<Stand> {
+        let Some(destination) = self.destination(name).await? else { return Ok(Stand::Absent) };
+        match destination.settled_stand() {
+            Some(stand) => Ok(stand),
+            None => Ok(self.table_partitions(&destination).await?.stand().unwrap_or(Stand::Ordinary)),
+        }
+    }
+
+    /// Compared with the source while the table is under migration.
+    pub async fn table_partitions(&self, destination: &Destination) -> Result<Partitions> {
+        let table = &destination.table;
+        if let Some(migration) = destination.open_migration() {
+            let now = self.verifier(table, migration, Default::default()).await?.standing().await?;
+            return Ok(Partitions {
+                basis: Basis::Both,
+                standings: now.partitions,
+                differences: now.table_differences,
+            });
+        }
+        let mut by_name = BTreeMap::<String, PartitionStanding>::new();
+        for listed in self.snapshot_files(table, table.metadata().current_snapshot_id()).await? {
+            let (standing, file) = (by_name.entry(listed.partition).or_default(), listed.file);
+            standing.table_files += 1;
+            standing.table_bytes += file.bytes;
+            standing.table_rows += if file.is_delete_file { 0 } else { file.rows };
+            standing.snapshots.insert(file.snapshot_id);
+        }
+        let standings = by_name.into_iter().map(|(name, standing)| PartitionStanding { name, ..standing }).collect();
+        Ok(Partitions { basis: Basis::Table, standings, differences: Vec::new() })
+    }
+
+    /// `named` is given the partitions before the objects of the last of them are listed.
+    pub async fn source_partitions(&self, source: &Source, named: impl FnOnce(Partitions)) -> Result<Partitions> {
+        let mut partitions = source.discover().await?.partitions;
+        let name_only =
+            |partition: &Partition| PartitionStanding { name: partition.name.clone(), ..Default::default() };
+        let mut standings = partitions.iter().map(name_only).collect::<Vec<_>>();
+        let of =
+            |standings, unlisted| Partitions { basis: Basis::Source { unlisted }, standings, differences: Vec::new() };
+        named(of(standings.clone(), partitions.len()));
+        let unlisted = partitions.len().saturating_sub(PARTITIONS_WEIGHED);
+        let weigh = |mut partition: Partition| async move {
+            let objects = source.objects(&mut partition).await?;
+            Result::Ok((objects.len() as u64, objects.iter().map(|object| object.size).sum::<u64>()))
+        };
+        let weights = futures::stream::iter(partitions.split_off(unlisted)).map(weigh).buffered(16).boxed();
+        let weights: Result<Vec<_>> = weights.try_collect().await;
+        for (standing, weight) in standings[unlisted..].iter_mut().zip(weights?) {
+            (standing.source_objects, standing.source_bytes) = weight;
+        }
+        Ok(of(standings, unlisted))
+    }
+}
