@@ -149,15 +149,15 @@ def test_a_blocked_sync_changes_no_schema(shops):
     assert "note" not in shops.dest.types()
 
 
-def test_a_column_renamed_under_access_by_position(local):
-    """Queries show every row's value under the new name. A sync may follow that or refuse, but not split the column."""
+def test_a_column_renamed_under_access_by_position_stops_the_sync(local):
+    """Queries show the old rows' values under the new name too, so adding a column would split it in two."""
     by_position = {"SerdeInfo": {"Parameters": {"parquet.column.index.access": "true"}}}
     local.source.declare({"old": "bigint"}, storage=by_position)
     local.source.write("a", {"_col0": [1]})
     local.start("--schema-evolution=additive")
-    local.source.declare({"new": "bigint"}, storage=by_position)
-    local.source.write("b", {"_col0": [2]})
-    if local.run("sync", exits=None).returncode == 0:
-        assert sorted(row[-1] or 0 for row in local.dest.rows()) == [1, 2]
-    else:
-        local.dest.holds([1])
+    local.source.write("b", {"_col0": [2], "_col1": [3]})
+    local.source.declare({"new": "bigint", "added": "bigint"}, storage=by_position)
+    assert "was old and is now new" in local.fails("sourceNotSupported", "sync")
+    local.source.declare({"old": "bigint", "added": "bigint"}, storage=by_position)
+    local.sync()
+    local.delivered([(1, None), (2, 3)])

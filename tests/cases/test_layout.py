@@ -47,6 +47,7 @@ def test_values_come_from_the_catalog_and_never_from_the_path_or_the_file(aws):
         aws.source.write(aws.source.add_partition(value, at=f"p=folder{id_}") + "/a", {"id": [id_], "P": [0]})
     aws.start()
     aws.delivered(list(enumerate(values)))
+    assert "partitionKeyInFile" in aws.said("objects")
 
 
 def test_a_key_is_literal_whatever_its_characters(aws):

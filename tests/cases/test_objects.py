@@ -6,6 +6,7 @@ import random
 import struct
 from collections import Counter
 
+import pyarrow as pa
 import pytest
 
 from support.handmade import LZO, handmade
@@ -65,6 +66,12 @@ def test_a_row_group_larger_than_the_memory_budget(local):
     local.delivered(blobs)
 
 
+def test_long_values_in_a_dictionary_stay_within_the_memory_budget(local):
+    local.source.write("a", {"document": pa.array(["x" * 900_000]).dictionary_encode().take([0] * 700)})
+    run = local.start("--memory=64MiB", "--no-dictionary")
+    assert run["migrationStats"]["rowsMigrated"] == 700 and run["peakMemoryBytes"] < 300 << 20
+
+
 BAD_OBJECTS = {
     "csv": (b"id\n2\n", "not Parquet"),
     "gzip": (gzip.compress(GOOD), "gzip"),
@@ -106,6 +113,13 @@ def test_a_footer_past_the_limit_is_refused_unread(local):
         sparse.write(struct.pack("<I", 150 << 20) + b"PAR1")
     run = local.ends("failed", "start")
     assert "limit" in run["failureReason"]["detail"] and run["migrationStats"]["bytesRead"] < 1 << 20
+
+
+def test_a_page_that_claims_more_values_than_its_column_has(local):
+    schema = "optional group xs (LIST) { repeated group list { optional int32 element; } }"
+    local.source.write("a", handmade(schema, [(0, 2, None), (1, 2, None)], echoes=40_000_000))
+    run = local.start("--bad-objects=skip", "--memory=64MiB")
+    assert run["migrationStats"]["objectsSkipped"] == 1 and run["peakMemoryBytes"] < 300 << 20
 
 
 def test_an_archived_object_is_skipped_until_it_is_restored(aws, moto):

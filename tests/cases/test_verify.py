@@ -56,6 +56,8 @@ def test_a_data_file_that_is_missing_or_cut(shops, harm):
     harm(file := shops.dest.paths()[0])
     assert file.name in shops.run("verify", exits=1).stdout
     shops.refuses("complete", "--yes", saying=file.name)
+    shops.sync()
+    shops.delivered(SHOP_ROWS)
 
 
 def test_what_the_policies_did_is_told_apart_from_damage(local):
@@ -77,14 +79,25 @@ def test_damage_that_verify_found_blocks_complete(damaged):
     damaged.refuses("complete", "--yes", saying="damage")
 
 
-def test_damage_is_not_forgotten_when_another_partition_is_synced(damaged):
+def test_a_sync_copies_again_what_verify_found_damaged(damaged):
     damaged.run("verify", "--deep", exits=1)
     damaged.source.write("shop=2/b", {"word": ["new"]})
     damaged.sync()
-    if ("in-between", "1") in damaged.dest.rows():
-        damaged.refuses("complete", "--yes", saying="damage")
-    else:
-        damaged.run("verify", "--deep")
+    damaged.delivered([("a", "1"), ("in between", "1"), ("z", "1"), ("sound", "2"), ("new", "2")])
+    damaged.run("complete", "--yes")
+
+
+def test_damaged_rows_that_the_source_no_longer_has_are_not_given_up(local):
+    local.source.write("expired", [1])
+    local.source.write("current", [2])
+    local.start("--source-deletes=keep")
+    local.source.delete("expired")
+    [file] = local.dest.paths()
+    backup = file.rename(local.hiberg.folder / "backup")
+    local.run("verify", exits=1)
+    assert "expired" in local.fails("destinationChanged", "sync")
+    backup.rename(file)
+    local.delivered([1, 2])
 
 
 def test_complete_refuses_a_table_that_is_behind_unless_forced(shops):
@@ -118,6 +131,7 @@ def test_after_complete_the_table_belongs_to_its_writers(shops):
     copy, fence = shops.dest.snapshots()
     assert fence.summary["total-records"] == copy.summary["total-records"]
     shops.delivered(SHOP_ROWS)
+    assert shops.json("status")["closedBy"] == "complete"
     shops.hiberg.forget()
     for command in (["sync"], ["sync", "--discard-foreign"], ["complete", "--yes", "--force"], ["delete", "--yes"]):
         shops.refuses(*command, saying="is complete")

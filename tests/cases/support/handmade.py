@@ -56,9 +56,10 @@ def _schema(text):
     return elements, leaves
 
 
-def _page(path, entries):
+def _page(path, entries, echoes):
     def levels(position):
         runs = b"".join(bytes([2, entry[position]]) for entry in entries)
+        runs += _varint(echoes << 1) + bytes([entries[-1][position]]) if echoes else b""
         return struct.pack("<I", len(runs)) + runs
 
     def stored(value):
@@ -73,15 +74,18 @@ def _page(path, entries):
     repetitions = {REPETITION[element[3]] for element in path}
     body = (levels(0) if "repeated" in repetitions else b"") + (levels(1) if repetitions != {"required"} else b"")
     body += b"".join(stored(value) for _, _, value in entries if value is not None)
-    return _thrift({1: 0, 2: len(body), 3: len(body), 5: {1: len(entries), 2: 0, 3: 3, 4: 3}})[1] + body
+    return _thrift({1: 0, 2: len(body), 3: len(body), 5: {1: len(entries) + echoes, 2: 0, 3: 3, 4: 3}})[1] + body
 
 
-def handmade(schema, *columns, codec=0, rows=None):
-    """Each column lists (repetition level, definition level, value or None). INT96 is (nanoseconds, Julian day)."""
+def handmade(schema, *columns, codec=0, rows=None, echoes=0):
+    """Each column lists (repetition level, definition level, value or None). INT96 is (nanoseconds, Julian day).
+
+    `echoes` repeats the last levels of each page, unknown to the footer.
+    """
     elements, leaves = _schema(schema)
     content, chunks = b"PAR1", []
     for path, entries in zip(leaves, columns, strict=True):
-        page, start = _page(path, entries), Long(len(content))
+        page, start = _page(path, entries, echoes), Long(len(content))
         size, names = Long(len(page)), [element[4] for element in path]
         described = {1: path[-1][1], 2: [0, 3], 3: names, 4: codec, 5: Long(len(entries)), 6: size, 7: size, 9: start}
         content += page
