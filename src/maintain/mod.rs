@@ -1,1 +1,9 @@
-//! Compaction and snapshot expiry.
+//! Maintenance of Iceberg tables that any engine made. Each job is first planned, which only reads, and then run.
+
+mod compact;
+mod expire;
+mod select;
+
+pub use compact::{Compacted, Compaction};
+pub use expire::Expiry;
+pub use select::table_file;

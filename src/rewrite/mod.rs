@@ -14,6 +14,7 @@ mod metrics;
 mod pages;
 mod reading;
 mod row_group;
+pub mod rows;
 mod scan;
 #[cfg(test)]
 mod tests;

@@ -161,6 +161,22 @@ impl Output {
         Ok(made)
     }
 
+    /// One row group from whole rows: each batch has an array for every top-level column.
+    pub fn encode_rows(&self, batches: &[Vec<arrow::array::ArrayRef>]) -> Result<RowGroup> {
+        let column = |(position, encoder): (usize, &Encoder)| {
+            let (mut writers, mut metrics) = (encoder.begin()?, vec![Metrics::default(); encoder.leaf_count()]);
+            for batch in batches {
+                measure(&batch[position], &mut metrics.iter_mut());
+                encoder.write(&mut writers, &batch[position])?;
+            }
+            let leaves = encoder.finish(writers)?.into_iter().zip(metrics);
+            leaves.map(|(chunk, metrics)| put_aside(chunk, metrics, None)).collect()
+        };
+        let columns = self.encoders.par_iter().enumerate().map(column).collect::<Result<Vec<Vec<_>>>>()?;
+        let rows = batches.iter().map(|batch| batch[0].len() as u64).sum();
+        Ok(RowGroup { rows, leaves: columns.into_iter().flatten().collect(), spill: None })
+    }
+
     /// `None` if the column cannot take this lane. Its values are decoded all the same, which checks and measures them.
     fn carry(&self, piece: &Piece, position: usize, lane: Lane) -> Result<Option<Column>, Fault> {
         let [slice] = &piece.slices[..] else { return Ok(None) };

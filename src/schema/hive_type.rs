@@ -15,6 +15,12 @@ pub fn parse_type(text: &str) -> SourceType {
     })
 }
 
+/// The type with which `text` begins, and its length.
+pub fn parse_leading_type(text: &str) -> Result<(SourceType, usize), ParseError> {
+    let mut parser = Parser { text, at: 0 };
+    parser.source_type(0).map(|parsed| (parsed, parser.at))
+}
+
 /// `name type [NOT NULL] [COMMENT '…']`, separated by commas or line ends, with or without parentheses around all.
 pub fn parse_columns(text: &str) -> Result<Vec<Field>, ParseError> {
     let mut parser = Parser { text, at: 0 };

@@ -52,9 +52,13 @@ impl Change {
         if same_properties && self.requirements.iter().all(|requirement| requirement.check(Some(current)).is_ok()) {
             return Ok(());
         }
-        let when = current.last_updated_timestamp().map(crate::model::text::moment)?;
-        Err(Error::new(Kind::Conflict, format!("another run or another writer changed the table at {when}"))
-            .hint("Nothing of theirs was overwritten. Run the command again."))
+        Err(changed_by_another(current))
+    }
+
+    /// `location` is where `base` is stored, for the log of earlier metadata files.
+    pub fn applied_to(&self, base: &TableMetadata, location: Option<String>) -> iceberg::Result<TableMetadata> {
+        let builder = base.clone().into_builder(location);
+        Ok(self.updates.iter().try_fold(builder, |builder, update| update.clone().apply(builder))?.build()?.metadata)
     }
 
     /// Whether one of our tries is in the table's history.
@@ -102,10 +106,15 @@ impl Table {
     /// On success the table holds the state that this change made, or, if its reply was lost, a later one.
     /// After an error the change may still land, so nothing that it refers to may be deleted.
     pub async fn commit(&mut self, change: &Change) -> Result<()> {
-        self.try_commit(change).await.map_err(|error| error.about(&self.name).on_destination())
+        self.try_commit(change, false).await.map_err(|error| error.about(&self.name).on_destination())
     }
 
-    async fn try_commit(&mut self, change: &Change) -> Result<()> {
+    /// As [`Table::commit`], but only if nothing at all has changed since the table was loaded.
+    pub async fn commit_exactly(&mut self, change: &Change) -> Result<()> {
+        self.try_commit(change, true).await.map_err(|error| error.about(&self.name).on_destination())
+    }
+
+    async fn try_commit(&mut self, change: &Change, exactly: bool) -> Result<()> {
         let mut tried_locations = Vec::new();
         let mut cause =
             Error::new(Kind::Conflict, "others keep changing the table").hint("Try again when they have stopped.");
@@ -129,6 +138,9 @@ impl Table {
                 self.advance(now).await;
                 return Ok(());
             }
+            if exactly && now.location != self.stored.location {
+                return Err(changed_by_another(&now.metadata));
+            }
             self.stored = now;
         }
         Err(cause)
@@ -146,6 +158,12 @@ impl Table {
             let _ = self.store().delete(ours.collect()).await;
         }
     }
+}
+
+fn changed_by_another(current: &TableMetadata) -> Error {
+    let when = current.last_updated_timestamp().map(crate::model::text::moment).unwrap_or_default();
+    Error::new(Kind::Conflict, format!("another run or another writer changed the table at {when}"))
+        .hint("Nothing of theirs was overwritten. Run the command again.")
 }
 
 async fn pause(attempt: u32) {

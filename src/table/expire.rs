@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use iceberg::spec::{SnapshotRef, TableMetadata};
+use iceberg::spec::{SnapshotRef, SnapshotRetention};
 
 use super::Table;
 use crate::error::Result;
@@ -22,29 +22,41 @@ impl From<&crate::model::Settings> for Retention {
 impl Table {
     /// The current snapshot and its ancestors, newest first.
     pub fn lineage(&self) -> impl Iterator<Item = &SnapshotRef> {
-        let metadata = self.metadata();
-        let parent = |snapshot: &&SnapshotRef| metadata.snapshot_by_id(snapshot.parent_snapshot_id()?);
-        std::iter::successors(metadata.current_snapshot(), parent).take(metadata.snapshots().len())
+        self.ancestors(self.metadata().current_snapshot_id())
     }
 
-    /// The snapshots that are both too old and beyond the count to keep, and that no tag or branch names.
+    fn ancestors(&self, of: Option<i64>) -> impl Iterator<Item = &SnapshotRef> {
+        let metadata = self.metadata();
+        let parent = |snapshot: &&SnapshotRef| metadata.snapshot_by_id(snapshot.parent_snapshot_id()?);
+        std::iter::successors(of.and_then(|id| metadata.snapshot_by_id(id)), parent).take(metadata.snapshots().len())
+    }
+
+    /// The snapshots that are too old, beyond the count that each branch keeps, and named by no tag.
+    /// A branch's own count and age can only add to what `retention` keeps.
     pub fn expirable(&self, retention: Retention) -> Result<Vec<SnapshotRef>> {
+        let now = chrono::Utc::now().timestamp_millis();
+        let is_old = |snapshot: &SnapshotRef, age_ms: i64| snapshot.timestamp_ms() <= now.saturating_sub(age_ms);
         let age_ms = i64::try_from(retention.max_age_seconds).unwrap_or(i64::MAX).saturating_mul(1000);
-        let cutoff = chrono::Utc::now().timestamp_millis().saturating_sub(age_ms);
-        let newest = self
-            .lineage()
-            .take(retention.min_snapshots.max(1))
-            .map(|snapshot| snapshot.snapshot_id())
-            .collect::<HashSet<_>>();
-        let old = self
-            .metadata()
-            .snapshots()
-            .filter(|snapshot| snapshot.timestamp_ms() <= cutoff && !newest.contains(&snapshot.snapshot_id()));
-        let mut old = old.cloned().collect::<Vec<_>>();
-        if !old.is_empty() {
-            let named = named_snapshots(self.metadata())?;
-            old.retain(|snapshot| !named.contains(&snapshot.snapshot_id()));
+        let mut old =
+            self.metadata().snapshots().filter(|snapshot| is_old(snapshot, age_ms)).cloned().collect::<Vec<_>>();
+        if old.is_empty() {
+            return Ok(old);
         }
+        let mut kept = HashSet::new();
+        for reference in self.refs()?.into_values() {
+            let (count, age_ms) = match reference.retention {
+                SnapshotRetention::Tag { .. } => (1, None),
+                SnapshotRetention::Branch { min_snapshots_to_keep: count, max_snapshot_age_ms, .. } => {
+                    (retention.min_snapshots.max(count.unwrap_or(1).max(1) as usize), max_snapshot_age_ms)
+                }
+            };
+            let stays = |(newer, snapshot): &(usize, &SnapshotRef)| {
+                *newer < count || age_ms.is_some_and(|age| !is_old(snapshot, age))
+            };
+            let ancestors = self.ancestors(Some(reference.snapshot_id)).enumerate();
+            kept.extend(ancestors.take_while(stays).map(|(_, snapshot)| snapshot.snapshot_id()));
+        }
+        old.retain(|snapshot| !kept.contains(&snapshot.snapshot_id()));
         Ok(old)
     }
 
@@ -79,11 +91,4 @@ impl Table {
         let kept = self.reachable_from(borders.cloned().collect()).await?;
         Ok(self.reachable_from(expired).await?.into_iter().filter(|uri| !kept.contains(uri)).collect())
     }
-}
-
-/// The iceberg crate looks a reference up by its name, but does not list them.
-fn named_snapshots(metadata: &TableMetadata) -> Result<HashSet<i64>> {
-    let json = serde_json::to_value(metadata)?;
-    let references = json["refs"].as_object().into_iter().flat_map(|references| references.values());
-    Ok(references.filter_map(|reference| reference["snapshot-id"].as_i64()).collect())
 }

@@ -24,10 +24,7 @@ pub struct ManifestWriter {
 
 impl ManifestWriter {
     pub fn new(table: &TableMetadata, spec_id: i32) -> Result<Self> {
-        let schema = table.current_schema();
-        let spec = table
-            .partition_spec_by_id(spec_id)
-            .ok_or_else(|| Error::internal("a manifest has an unknown partition spec"))?;
+        let (spec, schema) = super::head::spec_and_schema(table, spec_id)?;
         let (mut partition_types, mut partition_fields) = (Vec::new(), Vec::new());
         for field in spec.partition_type(schema)?.fields() {
             let of =

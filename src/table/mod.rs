@@ -4,10 +4,13 @@ mod avro;
 pub mod catalog;
 mod commit;
 mod expire;
+mod head;
 mod manifest;
 mod manifest_read;
 mod manifest_write;
 pub mod paths;
+pub mod property;
+mod refs;
 mod snapshot;
 
 use std::collections::HashMap;
@@ -17,8 +20,10 @@ pub use catalog::{Catalog, Stored};
 pub use commit::Change;
 pub use expire::Retention;
 use futures::{StreamExt, TryStreamExt};
+pub use head::HeadFile;
 use iceberg::spec::{ManifestContentType, ManifestFile, ManifestList, Snapshot, TableMetadata};
 pub use manifest::LiveFile;
+pub use refs::Refs;
 pub use snapshot::NewSnapshot;
 
 use crate::error::{Error, Kind, Result};

@@ -34,6 +34,17 @@ pub struct NewSnapshot {
 impl Table {
     /// Writes the snapshot's manifests under the name of `run`, and returns its id and the updates that make it current.
     pub async fn stage(&self, run: &str, new: NewSnapshot) -> Result<(i64, Vec<TableUpdate>)> {
+        let specs = vec![self.metadata().default_partition_spec_id(); new.added.len()];
+        self.stage_in_specs(run, new, specs).await
+    }
+
+    /// As [`Table::stage`], with the id of the partition spec of each added file.
+    pub async fn stage_in_specs(
+        &self,
+        run: &str,
+        new: NewSnapshot,
+        specs: Vec<i32>,
+    ) -> Result<(i64, Vec<TableUpdate>)> {
         let metadata = self.metadata();
         let parent = metadata.current_snapshot();
         let id = (uuid::Uuid::new_v4().as_u64_pair().1 as i64 ^ fastrand::i64(..)) & i64::MAX;
@@ -53,7 +64,9 @@ impl Table {
             ));
         }
         let entry = |file| Entry { status: ManifestStatus::Added, snapshot_id: id, sequence_numbers: None, file };
-        entries.entry(metadata.default_partition_spec_id()).or_default().extend(new.added.into_iter().map(entry));
+        for (file, spec_id) in new.added.into_iter().zip(specs) {
+            entries.entry(spec_id).or_default().push(entry(file));
+        }
         for (spec_id, entries) in entries {
             manifests.extend(self.write_manifests(run, id, spec_id, &entries).await?);
         }

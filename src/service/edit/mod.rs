@@ -1,1 +1,169 @@
-//! Edits and maintenance.
+//! Edits and maintenance of Iceberg tables. A table that is under migration refuses them all.
+
+mod maintain;
+mod scripts;
+
+pub use scripts::{ScriptFolder, Step};
+
+use super::{Action, Service};
+use crate::edit::sql::{self, Clause, Command, Scope, Statement};
+use crate::edit::{self, Fault, Plan, Subject, Subjects, TablePlan};
+use crate::error::{Error, Kind, Result};
+use crate::model::TableName;
+use crate::model::text::{moment, shell_word};
+use crate::record::{Migration, Status};
+use crate::table::Table;
+
+/// Statements as an operator gave them.
+#[derive(Clone, Debug)]
+pub struct Sql {
+    pub text: String,
+    pub scope: Scope,
+    /// The folder for new tables whose namespace has none.
+    pub location: Option<String>,
+}
+
+fn ensure_not_migrating(table: &Table) -> Result<()> {
+    if Migration::of(table)?.is_none_or(|migration| migration.status != Status::Migrating) {
+        return Ok(());
+    }
+    let name = table.name.to_string();
+    Err(Error::refused(format!("{name} is under migration, so it takes no edits and no maintenance"))
+        .hint(format!("Hand it over first, with `hiberg complete {}`.", shell_word(&name))))
+}
+
+async fn subject_of(table: &Table, to_drop_columns: bool) -> Result<Subject> {
+    ensure_not_migrating(table)?;
+    let has_partition_fields = table.metadata().partition_specs_iter().any(|spec| !spec.fields().is_empty());
+    Ok(Subject {
+        metadata: Some(table.metadata().clone()),
+        metadata_location: table.metadata_location().into(),
+        refs: table.refs()?,
+        specs_in_use: if to_drop_columns && has_partition_fields {
+            table.specs_in_use().await?
+        } else {
+            Default::default()
+        },
+        default_location: None,
+    })
+}
+
+impl Service {
+    /// A table with all that any statement about it could need, so that an editor can plan without I/O.
+    pub async fn open_for_editing(&self, name: &TableName) -> Result<Subject> {
+        let table = self.host.table(name).await?;
+        Ok(Subject { default_location: Some(table.metadata().location().into()), ..subject_of(&table, true).await? })
+    }
+
+    async fn new_table_location(&self, name: &TableName, fallback: Option<&str>) -> Result<Option<String>> {
+        let own = match self.host.catalog(&name.catalog)?.default_location(name).await {
+            Err(error) if error.kind == Kind::NotFound => None,
+            other => other?,
+        };
+        Ok(own.or(fallback.map(|folder| format!("{folder}/{}", name.name))))
+    }
+
+    /// Adds the tables that `statements` name and `subjects` lack. `all` are those that will be planned on them.
+    async fn load_subjects(
+        &self,
+        statements: &[Statement],
+        all: &[&Statement],
+        location: Option<&str>,
+        subjects: &mut Subjects,
+    ) -> Result<(), Fault> {
+        for Statement { table: name, at, .. } in statements {
+            if subjects.contains_key(name) {
+                continue;
+            }
+            let any = |is: fn(&Command) -> bool| {
+                all.iter().any(|statement| statement.table == *name && is(&statement.command))
+            };
+            let drops_columns =
+                any(|command| matches!(command, Command::Alter { clause: Clause::DropColumns { .. }, .. }));
+            let creates = any(|command| matches!(command, Command::Create(_)));
+            let load = async {
+                let mut subject = match Table::load(self.host.catalog(&name.catalog)?, name).await? {
+                    Some(table) => subject_of(&table, drops_columns).await?,
+                    None => Subject::default(),
+                };
+                if creates {
+                    subject.default_location = self.new_table_location(name, location).await?;
+                }
+                Ok(subject)
+            };
+            subjects.insert(name.clone(), load.await.map_err(|error| Fault { at: *at, error })?);
+        }
+        Ok(())
+    }
+
+    async fn plan_statements(&self, statements: &[Statement], location: Option<&str>) -> Result<Plan, Fault> {
+        let mut subjects = Subjects::new();
+        self.load_subjects(statements, &statements.iter().collect::<Vec<_>>(), location, &mut subjects).await?;
+        edit::plan(statements, &subjects)
+    }
+
+    /// Only reads.
+    pub async fn plan_sql(&self, sql: &Sql) -> Result<Plan> {
+        let statements = sql::parse(&sql.text, &sql.scope).map_err(|fault| fault.located(&sql.text))?;
+        if statements.is_empty() {
+            return Err(Error::new(Kind::Usage, "there is no statement").hint("`hiberg sql --help` shows some."));
+        }
+        self.plan_statements(&statements, sql.location.as_deref()).await.map_err(|fault| fault.located(&sql.text))
+    }
+
+    /// Commits `plan`, which was made from `sql`, unless one of its tables has changed since.
+    pub async fn apply_sql(&self, sql: &Sql, plan: &Plan) -> Result<()> {
+        let Some(first) = plan.tables.first() else { return Ok(()) };
+        let options = [
+            ("--catalog", Some(&sql.scope.catalog)),
+            ("--namespace", sql.scope.namespace.as_ref()),
+            ("--location", sql.location.as_ref()),
+        ];
+        let arguments =
+            options.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?.clone()])).flatten();
+        let action = Action {
+            name: "sql",
+            table: &first.name,
+            arguments: arguments.chain(["--yes".into(), sql.text.trim().into()]).collect(),
+        };
+        self.write(action, self.commit_plan(plan, sql.location.as_deref()), |_| None).await
+    }
+
+    /// Every table is checked before any is changed.
+    async fn commit_plan(&self, plan: &Plan, location: Option<&str>) -> Result<()> {
+        let mut tables = Vec::new();
+        for planned in &plan.tables {
+            self.ensure_writable(&planned.name)?;
+            let table = Table::load(self.host.catalog(&planned.name.catalog)?, &planned.name).await?;
+            if table.as_ref().map(Table::metadata_location) != planned.drawn_from.as_deref() {
+                let when = table.and_then(|table| table.metadata().last_updated_timestamp().ok());
+                let what = when.map_or("was dropped".into(), |when| format!("changed at {}", moment(when)));
+                return Err(Error::new(Kind::Conflict, format!("{} {what}, after the diff was drawn", planned.name))
+                    .hint("Nothing was changed. Draw the diff again."));
+            }
+            tables.push(table);
+        }
+        for (position, (planned, table)) in plan.tables.iter().zip(tables).enumerate() {
+            self.commit_table(planned, table, location).await.map_err(|error| match &plan.tables[..position] {
+                [] => error,
+                done => error.about(format!(
+                    "only {} changed",
+                    done.iter().map(|done| done.name.to_string()).collect::<Vec<_>>().join(", ")
+                )),
+            })?;
+        }
+        Ok(())
+    }
+
+    async fn commit_table(&self, planned: &TablePlan, table: Option<Table>, location: Option<&str>) -> Result<()> {
+        match (table, &planned.change) {
+            (Some(mut table), Some(change)) => return table.commit_exactly(change).await,
+            (Some(table), None) if planned.drops => table.drop_entry().await?,
+            _ => {}
+        }
+        let Some(metadata) = &planned.after.metadata else { return Ok(()) };
+        let catalog = self.host.catalog(&planned.name.catalog)?;
+        catalog.ensure_namespace(&planned.name, location).await?;
+        Table::create(catalog, &planned.name, metadata.clone()).await.map(drop)
+    }
+}

@@ -91,6 +91,24 @@ impl Catalog for GlueCatalog {
         Ok(folder.and_then(|folder| location::normalize(&folder).ok()).map(|folder| format!("{folder}/{}", name.name)))
     }
 
+    async fn ensure_namespace(&self, name: &TableName, location: Option<&str>) -> Result<()> {
+        // Asked first, so that a role that may create tables need not be allowed to create databases.
+        match self.default_location(name).await {
+            Err(error) if error.kind == Kind::NotFound => {}
+            other => return other.map(drop),
+        }
+        let input = types::DatabaseInput::builder().name(&name.namespace).set_location_uri(location.map(Into::into));
+        let (glue, input) = (self.aws.glue().await?, input.build().map_err(Error::internal)?);
+        let request = || async {
+            let request = glue.create_database().set_catalog_id(self.catalog_id()).database_input(input.clone());
+            Box::pin(request.send()).await.map_err(|failure| classify("glue:CreateDatabase", &name.namespace, failure))
+        };
+        match self.aws.traffic.persist("Glue", request).await {
+            Err(error) if error.kind != Kind::Conflict => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     async fn load(&self, name: &TableName) -> Result<Option<Stored>> {
         let Some(entry) = self.entry(name).await? else { return Ok(None) };
         let location = metadata_location(&entry).ok_or_else(|| {

@@ -5,11 +5,11 @@ mod sqlite;
 
 use async_trait::async_trait;
 pub use glue::GlueCatalog;
-use iceberg::spec::TableMetadata;
+use iceberg::spec::{FormatVersion, TableMetadata};
 pub use sqlite::SqliteCatalog;
 
-use super::Change;
 use super::paths::Paths;
+use super::{Change, Refs, refs};
 use crate::error::{Error, Result};
 use crate::model::{TableName, json};
 use crate::store::Store;
@@ -18,6 +18,8 @@ use crate::store::Store;
 pub struct Stored {
     pub metadata: TableMetadata,
     pub location: String,
+    /// The tags and branches of a table of format version 1, which the iceberg crate neither reads nor writes.
+    pub v1_refs: Refs,
 }
 
 #[derive(Debug)]
@@ -44,6 +46,12 @@ pub trait Catalog: Send + Sync {
     /// Where a new table goes unless told otherwise, if its namespace says. Fails if the table could not be created there.
     async fn default_location(&self, name: &TableName) -> Result<Option<String>>;
 
+    /// Creates the namespace of `name` if it is missing, with `location` as the folder of its tables. There is nothing
+    /// to do in a catalog that makes a namespace along with its first table.
+    async fn ensure_namespace(&self, _name: &TableName, _location: Option<&str>) -> Result<()> {
+        Ok(())
+    }
+
     async fn load(&self, name: &TableName) -> Result<Option<Stored>>;
 
     async fn create(&self, name: &TableName, metadata: &TableMetadata) -> Result<Outcome>;
@@ -63,21 +71,32 @@ impl Stored {
             std::io::copy(&mut flate2::read::GzDecoder::new(&packed[..]), &mut bytes)
                 .map_err(|cause| super::damaged(location, cause))?;
         }
-        Ok(Self {
-            metadata: json::parse(&bytes).map_err(|cause| super::damaged(location, cause))?,
-            location: location.into(),
-        })
+        Self::parse(&bytes, location.into())
+    }
+
+    fn parse(bytes: &[u8], location: String) -> Result<Self> {
+        let damaged = |cause| super::damaged(&location, cause);
+        let metadata: TableMetadata = json::parse(bytes).map_err(damaged)?;
+        let is_v1 = metadata.format_version() == FormatVersion::V1;
+        let v1_refs = if is_v1 { refs::in_json(bytes).map_err(damaged)? } else { Refs::new() };
+        Ok(Self { metadata, location, v1_refs })
     }
 
     async fn write(store: &Store, metadata: TableMetadata, previous: Option<&str>) -> Result<Self> {
         let location = Paths::of(&metadata).new_metadata_file(previous);
         store.put(&location, serde_json::to_vec(&metadata)?.into()).await?;
-        Ok(Self { metadata, location })
+        Ok(Self { metadata, location, v1_refs: Refs::new() })
     }
 
     async fn write_next(&self, store: &Store, change: &Change) -> Result<Self> {
-        let builder = self.metadata.clone().into_builder(Some(self.location.clone()));
-        let builder = change.updates.iter().try_fold(builder, |builder, update| update.clone().apply(builder))?;
-        Self::write(store, builder.build()?.metadata, Some(&self.location)).await
+        let next = change.applied_to(&self.metadata, Some(self.location.clone()))?;
+        if self.metadata.format_version() > FormatVersion::V1 {
+            return Self::write(store, next, Some(&self.location)).await;
+        }
+        let mut json = serde_json::to_value(&next)?;
+        json["refs"] = serde_json::to_value(refs::after(self.refs()?, change))?;
+        let bytes = serde_json::to_vec(&json)?;
+        let stored = Self::parse(&bytes, Paths::of(&next).new_metadata_file(Some(&self.location)))?;
+        store.put(&stored.location, bytes.into()).await.map(|()| stored)
     }
 }

@@ -1,0 +1,104 @@
+//! `hiberg compact` and `hiberg expire-snapshots`.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use clap::Args;
+use serde::Serialize;
+
+use super::{Manner, output};
+use crate::error::Result;
+use crate::model::text::{counted, parse_seconds, parse_size};
+use crate::model::{Limits, Settings, TableName};
+use crate::service::Service;
+
+impl Manner {
+    fn print(&self, table: &TableName, result: &impl Serialize, summary: String, notes: Vec<String>) -> Result<()> {
+        if self.json {
+            let mut json = serde_json::to_value(result)?;
+            (json["table"], json["dryRun"]) = (table.to_string().into(), self.dry_run.into());
+            return output::json(&json);
+        }
+        output::line(format!("{table}: {}{summary}", if self.dry_run { "(a dry run) " } else { "" }));
+        notes.iter().for_each(|note| output::line(format!("  {note}")));
+        Ok(())
+    }
+}
+
+/// Rewrite small, oversized and unsorted files to the table's target size and sort order
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg compact glue:lake.orders --target-file-size 256MiB")]
+pub struct Compact {
+    /// An Iceberg table that is not under migration
+    table: String,
+    /// The size of the new files [default: the table's, or 512MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    target_file_size: Option<u64>,
+    #[command(flatten)]
+    manner: Manner,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+impl Compact {
+    pub async fn run(self, service: &Service) -> Result<()> {
+        let (table, size) = (service.table_name(&self.table)?, self.target_file_size);
+        size.map_or(Ok(()), |target_file_size| Settings { target_file_size, ..Default::default() }.check())?;
+        if self.manner.asks(service, "compact", Some(&table))? || self.manner.dry_run {
+            let plan = service.plan_compaction(&table, size).await?;
+            if self.manner.dry_run || plan.files_to_rewrite == 0 {
+                return self.manner.print(&table, &plan, plan.summary(), plan.notes());
+            }
+            plan.notes().iter().for_each(output::note);
+            output::confirm(
+                &format!("In {table}, this {}. The old files stay until their snapshots expire.", plan.summary()),
+                "y",
+            )?;
+        }
+        let (rows_done, spinner) = (Arc::new(AtomicU64::new(0)), indicatif::ProgressBar::new_spinner());
+        let mut work = std::pin::pin!(service.compact(&table, size, self.limits, rows_done.clone()));
+        let done = loop {
+            match tokio::time::timeout(Duration::from_millis(500), &mut work).await {
+                Ok(done) => break done,
+                Err(_) => spinner.set_message(format!("{} read", counted(rows_done.load(Relaxed), "row"))),
+            }
+        };
+        spinner.finish_and_clear();
+        done.and_then(|done| self.manner.print(&table, &done, done.summary(), done.plan.notes()))
+    }
+}
+
+/// Remove old snapshots, and delete the files that only they need. Tags and branches are kept
+#[derive(Args)]
+#[command(after_help = "Example:\n  hiberg expire-snapshots glue:lake.orders --max-age 5d --min-snapshots 3")]
+pub struct ExpireSnapshots {
+    /// An Iceberg table that is not under migration
+    table: String,
+    /// Keep snapshots younger than this [default: the table's, or 5d]
+    #[arg(long, value_name = "AGE", value_parser = parse_seconds)]
+    max_age: Option<u64>,
+    /// Keep this many of each branch, however old [default: the table's, or 1]
+    #[arg(long, value_name = "N")]
+    min_snapshots: Option<std::num::NonZeroUsize>,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+impl ExpireSnapshots {
+    pub async fn run(self, service: &Service) -> Result<()> {
+        let (table, count, mut approved) =
+            (service.table_name(&self.table)?, self.min_snapshots.map(usize::from), None);
+        if self.manner.asks(service, "expire-snapshots", Some(&table))? || self.manner.dry_run {
+            let plan = service.plan_expiry(&table, self.max_age, count).await?;
+            if self.manner.dry_run || plan.expired_snapshots.is_empty() {
+                return self.manner.print(&table, &plan, plan.summary(false), plan.notes());
+            }
+            plan.notes().iter().for_each(output::note);
+            output::confirm(&format!("In {table}, this {}. That cannot be undone.", plan.summary(false)), &table.name)?;
+            approved = Some(plan);
+        }
+        let done = service.expire_snapshots(&table, self.max_age, count, approved.as_ref()).await?;
+        self.manner.print(&table, &done, done.summary(true), done.notes())
+    }
+}

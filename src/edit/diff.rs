@@ -1,0 +1,135 @@
+//! What differs between two drafts of a table, as an operator reads it. Columns are compared by id.
+
+use std::collections::{BTreeSet, HashSet};
+
+use iceberg::spec::{MAIN_BRANCH, NestedField, Schema, Transform};
+use serde::Serialize;
+
+use super::draft::Draft;
+use super::sql::{quoted_name, quoted_text};
+use crate::schema::{child_path, children_of, type_name};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Sign {
+    Added,
+    Removed,
+    Changed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Difference {
+    pub sign: Sign,
+    pub text: String,
+    /// Whether data that readers see now would be hidden from them.
+    pub loses_data: bool,
+}
+
+impl Difference {
+    pub fn new(sign: Sign, text: String) -> Self {
+        Self { sign, text, loses_data: false }
+    }
+
+    pub fn lossy(sign: Sign, text: String) -> Self {
+        Self { sign, text, loses_data: true }
+    }
+}
+
+impl std::fmt::Display for Difference {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", ['+', '-', '~'][self.sign as usize], self.text)
+    }
+}
+
+pub fn between(before: &Draft, after: &Draft) -> Vec<Difference> {
+    let mut lines = Vec::new();
+    columns("", top_level(&before.schema), top_level(&after.schema), &mut lines);
+    let mut note = |sign, text| lines.push(Difference::new(sign, text));
+    for (sign, one, other) in [(Sign::Removed, before, after), (Sign::Added, after, before)] {
+        for field in one.partitioning.iter().filter(|field| field.transform != Transform::Void) {
+            let meaning = (field.source_id, field.transform, &field.name);
+            if !other.partitioning.iter().any(|twin| (twin.source_id, twin.transform, &twin.name) == meaning) {
+                note(
+                    sign,
+                    format!("partition field {}: {}", field.name, one.term_text(field.source_id, field.transform)),
+                );
+            }
+        }
+    }
+    if after.order != before.order {
+        let order = |draft: &Draft| Some(draft.order_text()).filter(|text| !text.is_empty());
+        lines.push(setting("sort order".into(), order(before), order(after)));
+    }
+    if after.format_version != before.format_version {
+        let version = |draft: &Draft| Some((draft.format_version as u8).to_string());
+        lines.push(setting("format version".into(), version(before), version(after)));
+    }
+    for key in before.properties.keys().chain(after.properties.keys()).collect::<BTreeSet<_>>() {
+        let [from, to] = [before, after].map(|draft| draft.properties.get(key).map(|value| quoted_text(value)));
+        lines.extend((from != to).then(|| setting(format!("property {key}"), from, to)));
+    }
+    for name in before.refs.keys().chain(after.refs.keys()).collect::<BTreeSet<_>>() {
+        if before.refs.get(name) != after.refs.get(name) {
+            let [from, to] = [before, after].map(|draft| draft.refs.get(name).map(|to| to.snapshot_id.to_string()));
+            lines.push(match name.as_str() {
+                MAIN_BRANCH => Difference { loses_data: true, ..setting("current snapshot".into(), from, to) },
+                _ => setting(format!("tag {name}"), from, to),
+            });
+        }
+    }
+    if lines.is_empty() && after.is_partitioned_unlike(before) {
+        lines.push(Difference::new(Sign::Changed, "the order of the partition fields".into()));
+    }
+    lines
+}
+
+fn setting(what: String, from: Option<String>, to: Option<String>) -> Difference {
+    match (from, to) {
+        (Some(from), Some(to)) => Difference::new(Sign::Changed, format!("{what}: {from} -> {to}")),
+        (Some(from), None) => Difference::new(Sign::Removed, format!("{what}: {from}")),
+        (None, to) => Difference::new(Sign::Added, format!("{what}: {}", to.unwrap_or_default())),
+    }
+}
+
+fn top_level(schema: &Schema) -> Vec<&NestedField> {
+    schema.as_struct().fields().iter().map(|field| &**field).collect()
+}
+
+fn columns(parent: &str, before: Vec<&NestedField>, after: Vec<&NestedField>, lines: &mut Vec<Difference>) {
+    let path = |field: &NestedField| child_path(parent, &quoted_name(&field.name));
+    let whole = |field: &NestedField| {
+        let comment = field.doc.as_ref().map(|doc| format!(" COMMENT {}", quoted_text(doc))).unwrap_or_default();
+        let required = if field.required { " NOT NULL" } else { "" };
+        format!("{} {}{required}{comment}", path(field), type_name(&field.field_type))
+    };
+    let old = before.iter().map(|field| (field.id, *field)).collect::<std::collections::HashMap<_, _>>();
+    let kept = after.iter().map(|field| field.id).filter(|id| old.contains_key(id)).collect::<Vec<_>>();
+    let stays = kept.iter().collect::<HashSet<_>>();
+    let (survivors, dropped): (Vec<_>, Vec<_>) = before.into_iter().partition(|field| stays.contains(&field.id));
+    lines.extend(dropped.into_iter().map(|field| Difference::lossy(Sign::Removed, whole(field))));
+    for field in &after {
+        let Some(old) = old.get(&field.id) else {
+            lines.push(Difference::new(Sign::Added, whole(field)));
+            continue;
+        };
+        let mut changed = |text: String| lines.push(Difference::new(Sign::Changed, text));
+        if old.name != field.name {
+            changed(format!("{} -> {}", path(old), path(field)));
+        }
+        if field.field_type.is_primitive() && old.field_type != field.field_type {
+            changed(format!("{}: {} -> {}", path(field), type_name(&old.field_type), type_name(&field.field_type)));
+        }
+        if old.required != field.required {
+            changed(format!("{}: required -> optional", path(field)));
+        }
+        if old.doc != field.doc {
+            changed(format!("{}: comment {}", path(field), field.doc.as_deref().map_or("removed".into(), quoted_text)));
+        }
+        columns(&path(field), children_of(old), children_of(field), lines);
+    }
+    if !survivors.iter().map(|field| field.id).eq(kept.iter().copied()) {
+        let names = after.iter().map(|field| path(field)).collect::<Vec<_>>();
+        lines.push(Difference::new(Sign::Changed, format!("column order: {}", names.join(", "))));
+    }
+}

@@ -1,0 +1,195 @@
+//! A table as the statements so far have left it, and the updates that lead there.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use iceberg::spec::{
+    FormatVersion, MAIN_BRANCH, PartitionSpec, Schema, SchemaRef, SortField, SortOrder, TableMetadata,
+    TableMetadataBuilder, UnboundPartitionField, UnboundPartitionSpec,
+};
+use iceberg::{TableRequirement, TableUpdate};
+
+use super::sql::{Clause, Create};
+use super::{Fault, Subject, name_mapping};
+use crate::table::{Change, Refs};
+
+pub type Edited = Result<(), Fault>;
+
+#[derive(Clone)]
+pub struct Draft<'a> {
+    /// `None` for a table that these statements create.
+    pub base: Option<(&'a TableMetadata, &'a Subject)>,
+    pub location: String,
+    pub format_version: FormatVersion,
+    pub schema: SchemaRef,
+    pub last_column_id: i32,
+    pub partitioning: Vec<UnboundPartitionField>,
+    /// Earlier partition specs that go, because no file has them and a column of theirs is dropped.
+    pub removed_specs: BTreeSet<i32>,
+    pub order: Vec<SortField>,
+    pub properties: BTreeMap<String, String>,
+    pub refs: Refs,
+    /// The clauses that take each step back, in the order of the steps. `None` once a step cannot be taken back.
+    pub undo: Option<Vec<String>>,
+}
+
+/// For a rule that the iceberg crate checks.
+pub fn against_the_format(at: usize, cause: iceberg::Error) -> Fault {
+    Fault::new(at, format!("Iceberg does not allow this: {}", cause.message()))
+}
+
+impl<'a> Draft<'a> {
+    pub fn of(metadata: &'a TableMetadata, subject: &'a Subject) -> Self {
+        Self {
+            base: Some((metadata, subject)),
+            location: metadata.location().into(),
+            format_version: metadata.format_version(),
+            schema: metadata.current_schema().clone(),
+            last_column_id: metadata.last_column_id(),
+            partitioning: metadata.default_partition_spec().fields().iter().cloned().map(Into::into).collect(),
+            removed_specs: BTreeSet::new(),
+            order: metadata.default_sort_order().fields.clone(),
+            properties: metadata.properties().clone().into_iter().collect(),
+            refs: subject.refs.clone(),
+            undo: Some(Vec::new()),
+        }
+    }
+
+    pub fn blank(location: String) -> Result<Self, Fault> {
+        Ok(Self {
+            base: None,
+            location,
+            format_version: FormatVersion::V2,
+            schema: Schema::builder().build().map_err(|cause| against_the_format(0, cause))?.into(),
+            last_column_id: 0,
+            partitioning: Vec::new(),
+            removed_specs: BTreeSet::new(),
+            order: Vec::new(),
+            properties: BTreeMap::new(),
+            refs: Refs::new(),
+            undo: Some(Vec::new()),
+        })
+    }
+
+    pub fn create(create: &Create, location: String) -> Result<Self, Fault> {
+        let mut draft = Self::blank(location)?;
+        create.properties.iter().try_for_each(|property| draft.set_property(property))?;
+        draft.set_columns(&create.columns)?;
+        create.partitioning.iter().try_for_each(|term| draft.add_partition_field(term, None))?;
+        Ok(draft)
+    }
+
+    pub fn alter(&mut self, at: usize, clause: &Clause) -> Edited {
+        match clause {
+            Clause::AddColumns { columns, if_not_exists } => {
+                columns.iter().try_for_each(|(column, place)| self.add_column(column, place.as_ref(), *if_not_exists))
+            }
+            Clause::DropColumns { paths, if_exists } => {
+                paths.iter().try_for_each(|path| self.drop_column(path, *if_exists))
+            }
+            Clause::RenameColumn { from, to } => self.rename_column(from, to),
+            Clause::Retype(column) => self.retype(column),
+            Clause::MakeOptional(path) => self.make_optional(path),
+            Clause::Comment(path, comment) => self.comment(path, comment),
+            Clause::Move(path, place) => self.move_column(path, place),
+            Clause::EnforceColumn { column, archive } => self.enforce_column(column, *archive),
+            Clause::EnforceRename { from, to, comment } => self.enforce_rename(from, to, comment.as_deref()),
+            Clause::AddPartitionField { term, name } => self.add_partition_field(term, name.as_deref()),
+            Clause::DropPartitionField(term) => self.drop_partition_field(term),
+            Clause::OrderBy(keys) => self.order_by(keys),
+            Clause::SetProperties(properties) => properties.iter().try_for_each(|property| self.set_property(property)),
+            Clause::UnsetProperties(keys) => keys.iter().try_for_each(|(at, key)| self.unset_property(*at, key)),
+            Clause::CreateTag { name, if_not_exists: true, .. } if self.refs.contains_key(name) => Ok(()),
+            Clause::CreateTag { name, snapshot, retain_ms, .. } => self.create_tag(at, name, *snapshot, *retain_ms),
+            Clause::DropTag { name, if_exists } => self.drop_tag(at, name, *if_exists),
+            Clause::Rollback(snapshot) => self.roll_back(at, *snapshot),
+        }
+    }
+
+    pub fn undone_by(&mut self, clause: String) {
+        if let Some(undo) = &mut self.undo {
+            undo.push(clause);
+        }
+    }
+
+    pub fn spec(&self) -> iceberg::Result<UnboundPartitionSpec> {
+        Ok(UnboundPartitionSpec::builder().add_partition_fields(self.partitioning.clone())?.build())
+    }
+
+    fn sort_order(&self) -> iceberg::Result<SortOrder> {
+        SortOrder::builder().with_fields(self.order.clone()).build_unbound()
+    }
+
+    /// The first metadata of a new table.
+    pub fn first_metadata(&self) -> iceberg::Result<TableMetadata> {
+        let spec =
+            PartitionSpec::builder(self.schema.clone()).add_unbound_fields(self.partitioning.clone())?.build()?;
+        let (schema, properties) = ((*self.schema).clone(), self.properties.clone().into_iter().collect());
+        TableMetadataBuilder::new(
+            schema,
+            spec,
+            self.sort_order()?,
+            self.location.clone(),
+            self.format_version,
+            properties,
+        )?
+        .build()
+        .map(|built| built.metadata)
+    }
+
+    /// The one commit that makes `base`, which is `before` as a draft, into this. It has no updates if they are the same.
+    pub fn change_from(&self, before: &Self, base: &TableMetadata) -> iceberg::Result<Change> {
+        const LAST_ADDED: i32 = TableMetadataBuilder::LAST_ADDED;
+        let (mut change, mut properties) = (Change::on(base), self.properties.clone());
+        change.requirements.extend([
+            TableRequirement::LastAssignedFieldIdMatch { last_assigned_field_id: base.last_column_id() },
+            TableRequirement::DefaultSortOrderIdMatch { default_sort_order_id: base.default_sort_order_id() },
+        ]);
+        let updates = &mut change.updates;
+        if self.format_version != before.format_version {
+            updates.push(TableUpdate::UpgradeFormatVersion { format_version: self.format_version });
+        }
+        if self.schema.as_struct() != before.schema.as_struct() {
+            updates.push(TableUpdate::AddSchema { schema: (*self.schema).clone() });
+            updates.push(TableUpdate::SetCurrentSchema { schema_id: LAST_ADDED });
+            name_mapping::follow(&mut properties, &self.schema);
+        }
+        if self.is_partitioned_unlike(before) {
+            updates.extend([
+                TableUpdate::AddSpec { spec: self.spec()? },
+                TableUpdate::SetDefaultSpec { spec_id: LAST_ADDED },
+            ]);
+        }
+        if !self.removed_specs.is_empty() {
+            updates.push(TableUpdate::RemovePartitionSpecs { spec_ids: self.removed_specs.iter().copied().collect() });
+        }
+        if self.order != before.order {
+            updates.push(TableUpdate::AddSortOrder { sort_order: self.sort_order()? });
+            updates.push(TableUpdate::SetDefaultSortOrder { sort_order_id: LAST_ADDED.into() });
+        }
+        let removals =
+            before.properties.keys().filter(|key| !properties.contains_key(*key)).cloned().collect::<Vec<_>>();
+        updates.extend((!removals.is_empty()).then_some(TableUpdate::RemoveProperties { removals }));
+        properties.retain(|key, value| before.properties.get(key) != Some(value));
+        updates.extend(
+            (!properties.is_empty()).then(|| TableUpdate::SetProperties { updates: properties.into_iter().collect() }),
+        );
+        for name in before.refs.keys().filter(|name| !self.refs.contains_key(*name)) {
+            updates.push(TableUpdate::RemoveSnapshotRef { ref_name: name.clone() });
+        }
+        for (name, reference) in self.refs.iter().filter(|(name, reference)| before.refs.get(*name) != Some(reference))
+        {
+            updates.push(TableUpdate::SetSnapshotRef { ref_name: name.clone(), reference: reference.clone() });
+        }
+        Ok(change)
+    }
+
+    /// A field that is dropped and added again has lost its id on the way, and is the same for all that.
+    pub fn is_partitioned_unlike(&self, other: &Self) -> bool {
+        let meaning = |field: &UnboundPartitionField| (field.source_id, field.transform, field.name.clone());
+        !self.partitioning.iter().map(meaning).eq(other.partitioning.iter().map(meaning))
+    }
+
+    pub fn head(&self) -> Option<i64> {
+        self.refs.get(MAIN_BRANCH).map(|main| main.snapshot_id)
+    }
+}

@@ -1,0 +1,138 @@
+//! The statements that say what must be: ENFORCE makes it so, however often it runs, and ASSERT checks it.
+
+use iceberg::spec::{NestedField, Type};
+
+use super::Fault;
+use super::columns::{Found, PROMOTIONS, described, ensure_struct};
+use super::draft::{Draft, Edited};
+use super::sql::{Column, Path, quoted_text};
+use super::tree::{Trail, named};
+use crate::schema::{children_of, folded, rules, type_name};
+
+/// The first place at which `found` does not meet `wanted`. A struct may have more fields than are wanted.
+/// With `by_editing`, what an edit could mend does not count.
+fn mismatch(path: &str, found: &NestedField, wanted: &NestedField, by_editing: bool) -> Option<String> {
+    let (from, to) = (&*found.field_type, &*wanted.field_type);
+    if wanted.required && !found.required {
+        return Some(format!("{path} is optional, not required"));
+    } else if !by_editing && wanted.doc.is_some() && wanted.doc != found.doc {
+        return Some(format!("{path} has the comment {}", quoted_text(found.doc.as_deref().unwrap_or_default())));
+    }
+    let below = |found: &NestedField, wanted, by_editing| {
+        mismatch(&format!("{path}.{}", found.name), found, wanted, by_editing)
+    };
+    match (from, to) {
+        (Type::Primitive(from), Type::Primitive(to)) if from == to || by_editing && rules::is_promotion(from, to) => {
+            None
+        }
+        (Type::List(from), Type::List(to)) => below(&from.element_field, &to.element_field, by_editing),
+        (Type::Map(from), Type::Map(to)) => below(&from.key_field, &to.key_field, false)
+            .or_else(|| below(&from.value_field, &to.value_field, by_editing)),
+        (Type::Struct(from), Type::Struct(to)) => {
+            to.fields().iter().find_map(|wanted| match named(from.fields(), &wanted.name) {
+                Some(found) => below(found, wanted, by_editing),
+                None => (!by_editing).then(|| format!("there is no column {path}.{}", wanted.name)),
+            })
+        }
+        _ => Some(format!("{path} is {}, not {}", type_name(from), type_name(to))),
+    }
+}
+
+impl Draft<'_> {
+    pub fn assert(&self, column: &Column) -> Edited {
+        let broken = |at, cause: String| Fault::new(at, format!("the assertion fails: {cause}"));
+        let found = self
+            .find(&column.path)
+            .map_err(|fault| Fault { error: fault.error.about("the assertion fails"), ..fault })?;
+        match mismatch(&found.path(), &found.field, &*described(column)?, false) {
+            Some(cause) => {
+                Err(broken(column.type_at, cause).hint("Bring the table up to the contract, or correct the contract."))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn enforce_column(&mut self, column: &Column, archive: bool) -> Edited {
+        let (wanted, (parent, found)) = (described(column)?, self.look_up(&column.path)?);
+        let Some(found) = found else { return self.add_field(&parent, &wanted, None, column.path.at) };
+        match mismatch(&found.path(), &found.field, &wanted, true) {
+            None => self.bring_up_to(found.field.id, &wanted, found.at),
+            Some(_) if archive => {
+                self.archive(&found)?;
+                self.add_field(&Trail::to_parent(&self.schema, &column.path)?, &wanted, None, column.path.at)
+            }
+            Some(cause) => Err(Fault::new(column.type_at, cause)
+                .hint(format!("{PROMOTIONS} Add ARCHIVE LEGACY to keep the old column beside a new one."))),
+        }
+    }
+
+    /// Every edit makes a new tree, so a field is found again after each.
+    fn by_id(&self, id: i32, at: usize) -> Result<Found, Fault> {
+        let mut parent = Trail::to_id(&self.schema, id).unwrap_or_default();
+        let field = parent.0.pop().ok_or_else(|| Fault::new(at, "the column is gone"))?;
+        Ok(Found { parent, field, at })
+    }
+
+    fn bring_up_to(&mut self, id: i32, wanted: &NestedField, at: usize) -> Edited {
+        let found = self.by_id(id, at)?;
+        if wanted.field_type.is_primitive() && found.field.field_type != wanted.field_type {
+            self.promote(&found, &wanted.field_type)?;
+        }
+        if let Some(comment) = &wanted.doc {
+            self.set_comment(&self.by_id(id, at)?, comment)?;
+        }
+        for child in children_of(wanted) {
+            let trail = Trail::to_id(&self.schema, id).unwrap_or_default();
+            match named(&trail.members(&self.schema), &child.name) {
+                Some(member) => self.bring_up_to(member.id, child, at)?,
+                None => self.add_field(&trail, child, None, at)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts a column aside under a name of its own, with its data.
+    fn archive(&mut self, found: &Found) -> Edited {
+        ensure_struct(&found.parent, found.at)?;
+        self.ensure_unused(found, "archived")?;
+        let (field, members) = (&found.field, found.parent.members(&self.schema));
+        let mut names = (1..).map(|number| format!("{}__legacy_{number}", field.name));
+        self.rename(found, &names.find(|name| named(&members, name).is_none()).unwrap_or_default())?;
+        let comment = format!("[ARCHIVED] {}", field.doc.as_deref().unwrap_or_default());
+        self.set_comment(&self.by_id(field.id, found.at)?, comment.trim_end())?;
+        if field.required {
+            let found = self.by_id(field.id, found.at)?;
+            self.replace(&found, NestedField { required: false, ..(*found.field).clone() })?;
+            self.undo = None;
+        }
+        Ok(())
+    }
+
+    pub fn enforce_rename(&mut self, from: &Path, to: &Path, comment: Option<&str>) -> Edited {
+        let (parent, source) = self.look_up(from)?;
+        self.ensure_beside(&parent, to)?;
+        let target = named(&parent.members(&self.schema), to.name()).cloned();
+        let id = match (source, target) {
+            (None, None) => return Err(parent.lacks(&self.schema, from.name(), from.at)),
+            (None, Some(target)) => target.id,
+            // The rename is done, and a later column has taken the old name.
+            (Some(source), Some(target)) if self.was_named(target.id, from.name(), source.field.id) => target.id,
+            (Some(source), target) => {
+                if let Some(field) = target.filter(|target| target.id != source.field.id) {
+                    self.archive(&Found { parent, field, at: to.at })?;
+                }
+                self.rename(&self.by_id(source.field.id, from.at)?, to.name())?;
+                source.field.id
+            }
+        };
+        comment.map_or(Ok(()), |comment| self.set_comment(&self.by_id(id, to.at)?, comment))
+    }
+
+    /// Whether the field `id` had this name before the field `newcomer` existed.
+    fn was_named(&self, id: i32, name: &str, newcomer: i32) -> bool {
+        self.base.iter().flat_map(|(base, _)| base.schemas_iter()).any(|schema| {
+            schema.field_by_id(newcomer).is_none()
+                && schema.field_by_id(id).is_some_and(|field| folded(&field.name) == folded(name))
+        }) && id != newcomer
+    }
+}

@@ -1,0 +1,200 @@
+//! Partition fields and the sort order, and the hold that they have on their columns.
+
+use iceberg::spec::{
+    FormatVersion, NullOrder, PartitionSpec, SortDirection, SortField, Transform, UnboundPartitionField,
+};
+
+use super::Fault;
+use super::columns::Found;
+use super::draft::{Draft, Edited, against_the_format};
+use super::sql::{SortKey, Term, quoted_name};
+use super::tree::{Trail, contains};
+use crate::model::text::some_of;
+use crate::schema::type_name;
+
+const FIRST_PARTITION_FIELD_ID: i32 = 1000;
+
+impl Draft<'_> {
+    /// A transform of a column, as a statement writes it.
+    pub fn term_text(&self, source_id: i32, transform: Transform) -> String {
+        let column =
+            Trail::to_id(&self.schema, source_id).map_or_else(|| format!("column {source_id}"), |trail| trail.path());
+        match transform {
+            Transform::Identity => column,
+            Transform::Bucket(buckets) => format!("bucket({buckets}, {column})"),
+            Transform::Truncate(width) => format!("truncate({width}, {column})"),
+            other => format!("{other}({column})"),
+        }
+    }
+
+    pub fn order_text(&self) -> String {
+        let key = |field: &SortField| {
+            let way = match (field.direction, field.null_order) {
+                (SortDirection::Ascending, NullOrder::First) => "ASC",
+                (SortDirection::Ascending, NullOrder::Last) => "ASC NULLS LAST",
+                (SortDirection::Descending, NullOrder::First) => "DESC NULLS FIRST",
+                (SortDirection::Descending, NullOrder::Last) => "DESC",
+            };
+            format!("{} {way}", self.term_text(field.source_id, field.transform))
+        };
+        self.order.iter().map(key).collect::<Vec<_>>().join(", ")
+    }
+
+    fn source_of(&self, term: &Term) -> Result<Found, Fault> {
+        let found = self.find(&term.path)?;
+        let of = &found.field.field_type;
+        if found.parent.is_repeated() || !of.is_primitive() {
+            let fault = Fault::new(found.at, format!("{} does not have one plain value in each row", found.path()));
+            return Err(fault.hint("Name a column of a plain type, outside any list or map."));
+        } else if term.transform.result_type(of).is_err() {
+            let cause = format!("{} does not apply to {}, which is {}", term.transform, found.path(), type_name(of));
+            return Err(Fault::new(found.at, cause).hint("Choose another transform or another column."));
+        }
+        Ok(found)
+    }
+
+    pub fn add_partition_field(&mut self, term: &Term, name: Option<&str>) -> Edited {
+        let (found, transform) = (self.source_of(term)?, term.transform);
+        let source_id = found.field.id;
+        let column = self.schema.name_by_field_id(source_id).unwrap_or_default();
+        // The names that Iceberg's Java library gives.
+        let name = name.map(str::to_owned).unwrap_or_else(|| match (transform, self.base) {
+            (Transform::Identity, _) => column.into(),
+            (Transform::Bucket(_), None) => format!("{column}_bucket"),
+            (Transform::Truncate(_), None) => format!("{column}_trunc"),
+            (Transform::Bucket(buckets), _) => format!("{column}_bucket_{buckets}"),
+            (Transform::Truncate(width), _) => format!("{column}_trunc_{width}"),
+            (other, _) => format!("{column}_{other}"),
+        });
+        let is_twin = |field: &&UnboundPartitionField| {
+            field.transform != Transform::Void
+                && (field.name == name
+                    || field.source_id == source_id && field.transform.dedup_name() == transform.dedup_name())
+        };
+        if let Some(twin) = self.partitioning.iter().find(is_twin) {
+            let cause = format!(
+                "the table is partitioned by {} already, as {}",
+                self.term_text(twin.source_id, twin.transform),
+                twin.name
+            );
+            return Err(
+                Fault::new(found.at, cause).hint(format!("First DROP PARTITION FIELD {}.", quoted_name(&twin.name)))
+            );
+        }
+        for void in self.partitioning.iter_mut().filter(|field| field.name == name) {
+            void.name = format!("{name}_{}", void.field_id.unwrap_or_default());
+        }
+        // In format version 1 a field's id is its position. Later versions reuse the id of an equal field.
+        let field_id = (self.format_version == FormatVersion::V1)
+            .then(|| FIRST_PARTITION_FIELD_ID + self.partitioning.len() as i32);
+        self.undone_by(format!("DROP PARTITION FIELD {}", quoted_name(&name)));
+        self.partitioning.push(UnboundPartitionField { source_id, field_id, name, transform });
+        self.ensure_no_partition_name_is_taken(found.at)?;
+        let spec = PartitionSpec::builder(self.schema.clone()).add_unbound_fields(self.partitioning.clone());
+        spec.map(drop).map_err(|cause| against_the_format(found.at, cause))
+    }
+
+    /// By its name, or by its transform and column.
+    pub fn drop_partition_field(&mut self, term: &Term) -> Edited {
+        let (name, source) = (term.path.names.join("."), self.find(&term.path).ok().map(|found| found.field.id));
+        let live = || self.partitioning.iter().enumerate().filter(|(_, field)| field.transform != Transform::Void);
+        let by_name =
+            live().find(|(_, field)| term.transform == Transform::Identity && field.name.eq_ignore_ascii_case(&name));
+        let by_term = || live().find(|(_, field)| Some(field.source_id) == source && field.transform == term.transform);
+        let Some((position, field)) = by_name.or_else(by_term) else {
+            let names = live().map(|(_, field)| &field.name).collect::<Vec<_>>();
+            let hint = if names.is_empty() {
+                "The table is not partitioned.".into()
+            } else {
+                format!("It has {}.", some_of(&names))
+            };
+            return Err(Fault::new(term.path.at, "the table has no such partition field").hint(hint));
+        };
+        self.undone_by(format!(
+            "ADD PARTITION FIELD {} AS {}",
+            self.term_text(field.source_id, field.transform),
+            quoted_name(&field.name)
+        ));
+        match self.format_version {
+            FormatVersion::V1 => self.partitioning[position].transform = Transform::Void,
+            _ => drop(self.partitioning.remove(position)),
+        }
+        Ok(())
+    }
+
+    pub fn order_by(&mut self, keys: &[SortKey]) -> Edited {
+        let field = |key: &SortKey| {
+            let source_id = self.source_of(&key.term)?.field.id;
+            Ok(SortField { source_id, transform: key.term.transform, direction: key.direction, null_order: key.nulls })
+        };
+        let order = keys.iter().map(field).collect::<Result<Vec<_>, Fault>>()?;
+        if order != self.order {
+            self.undone_by(match self.order.is_empty() {
+                true => "WRITE UNORDERED".into(),
+                false => format!("WRITE ORDERED BY {}", self.order_text()),
+            });
+        }
+        self.order = order;
+        Ok(())
+    }
+
+    /// A partition field shares a name only with the column of which it is the identity.
+    pub fn ensure_no_partition_name_is_taken(&self, at: usize) -> Edited {
+        let clashes = |field: &&UnboundPartitionField| {
+            let column = self.schema.field_by_name(&field.name);
+            column.is_some_and(|column| {
+                column.id != field.source_id || !matches!(field.transform, Transform::Identity | Transform::Void)
+            })
+        };
+        self.partitioning.iter().find(clashes).map_or(Ok(()), |field| {
+            Err(Fault::new(at, format!("{} would name both a column and a partition field", field.name))
+                .hint("Choose another name."))
+        })
+    }
+
+    /// `fate` is what would be done to the column.
+    pub fn ensure_unused(&self, found: &Found, fate: &str) -> Edited {
+        let within = |id: i32| contains(&found.field, id);
+        let (user, hint) = if let Some(field) = self.partitioning.iter().find(|field| within(field.source_id)) {
+            let hint = match field.transform {
+                Transform::Void => {
+                    "Format version 1 keeps a dropped partition field for good. Rename the column instead.".into()
+                }
+                _ => format!("First DROP PARTITION FIELD {}.", quoted_name(&field.name)),
+            };
+            (format!("the partition field {} uses it", field.name), hint)
+        } else if self.order.iter().any(|field| within(field.source_id)) {
+            ("the sort order uses it".into(), "First WRITE UNORDERED, or order by other columns.".into())
+        } else if self.schema.identifier_field_ids().any(within) {
+            (
+                "it identifies the table's rows".into(),
+                "Change the identifier fields in the engine that set them.".into(),
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Fault::new(found.at, format!("{} cannot be {fate}: {user}", found.path())).hint(hint))
+    }
+
+    /// Many readers fail on a spec whose column is gone. So the spec goes with the column, unless files have it.
+    pub fn retire_specs_of(&mut self, found: &Found) -> Edited {
+        let Some((base, subject)) = self.base else { return Ok(()) };
+        for spec in base.partition_specs_iter() {
+            let Some(field) = spec.fields().iter().find(|field| contains(&found.field, field.source_id)) else {
+                continue;
+            };
+            if subject.specs_in_use.contains(&spec.spec_id()) {
+                let cause = format!(
+                    "{} cannot be dropped: files are still partitioned by {}, and many readers fail without its column",
+                    found.path(),
+                    field.name
+                );
+                return Err(Fault::new(found.at, cause).hint(
+                    "Rename the column instead. Or rewrite those files, and expire the snapshots that have them.",
+                ));
+            }
+            self.removed_specs.insert(spec.spec_id());
+        }
+        Ok(())
+    }
+}

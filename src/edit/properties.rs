@@ -1,0 +1,78 @@
+//! Table properties. A value that would stop the table's writers is refused.
+
+use iceberg::spec::{FormatVersion, NameMapping, TableProperties};
+
+use super::Fault;
+use super::draft::{Draft, Edited};
+use super::sql::{Property, quoted_text};
+use crate::table::property;
+
+fn ensure_settable(at: usize, key: &str) -> Edited {
+    let owner = match key {
+        "" => return Err(Fault::new(at, "a property's name cannot be empty")),
+        _ if key.starts_with("hiberg.") => "hiberg's own",
+        _ if TableProperties::RESERVED_PROPERTIES.contains(&key) => "reserved by Iceberg",
+        _ => return Ok(()),
+    };
+    Err(Fault::new(at, format!("the property {key} is {owner}")).hint("Leave it out."))
+}
+
+/// What the value of `key` must be, if `value` is not that.
+fn unmet(key: &str, value: &str) -> Option<&'static str> {
+    let within = |least: i64, most: i64| value.parse().is_ok_and(|number: i64| (least..=most).contains(&number));
+    let (is_met, wanted) = match key {
+        property::TARGET_FILE_SIZE => (within(1 << 10, 64 << 30), "a number of bytes from 1 KiB to 64 GiB"),
+        property::MIN_SNAPSHOTS => (within(1, i32::MAX.into()), "a whole number from 1"),
+        property::MAX_SNAPSHOT_AGE => (within(0, i64::MAX), "a number of milliseconds"),
+        property::GC_ENABLED => (value.to_lowercase().parse::<bool>().is_ok(), "true or false"),
+        property::NAME_MAPPING => (value.parse::<NameMapping>().is_ok(), "a name mapping in JSON"),
+        _ => return None,
+    };
+    (!is_met).then_some(wanted)
+}
+
+impl Draft<'_> {
+    pub fn set_property(&mut self, Property { at, key, value }: &Property) -> Edited {
+        if key == TableProperties::PROPERTY_FORMAT_VERSION {
+            return self.set_format_version(*at, value);
+        }
+        ensure_settable(*at, key)?;
+        if let Some(wanted) = unmet(key, value) {
+            return Err(Fault::new(*at, format!("{key} must be {wanted}")).hint("Correct the value."));
+        }
+        let before = self.properties.insert(key.clone(), value.clone());
+        self.note_undo(key, before);
+        Ok(())
+    }
+
+    pub fn unset_property(&mut self, at: usize, key: &str) -> Edited {
+        ensure_settable(at, key)?;
+        let before = self.properties.remove(key);
+        self.note_undo(key, before);
+        Ok(())
+    }
+
+    fn note_undo(&mut self, key: &str, before: Option<String>) {
+        if before.as_ref() != self.properties.get(key) {
+            self.undone_by(match before {
+                Some(value) => format!("SET TBLPROPERTIES ({} = {})", quoted_text(key), quoted_text(&value)),
+                None => format!("UNSET TBLPROPERTIES ({})", quoted_text(key)),
+            });
+        }
+    }
+
+    fn set_format_version(&mut self, at: usize, value: &str) -> Edited {
+        let versions = [FormatVersion::V1, FormatVersion::V2, FormatVersion::V3];
+        let version = versions.into_iter().find(|version| (*version as u8).to_string() == value.trim());
+        let version = version.filter(|version| *version >= self.format_version).ok_or_else(|| {
+            Fault::new(
+                at,
+                format!("the format version is {}, and can only go up, to 3 at most", self.format_version as u8),
+            )
+        })?;
+        if version != self.format_version {
+            (self.format_version, self.undo) = (version, None);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+//! The clauses of ALTER TABLE.
+
+use iceberg::spec::{NullOrder, SortDirection};
+
+use super::cursor::{Cursor, Parsed};
+use super::{Clause, Place, Property, SortKey, TokenKind};
+use crate::edit::Fault;
+use crate::model::text::parse_size;
+use crate::table::property;
+
+pub fn clause(cursor: &mut Cursor) -> Parsed<Clause> {
+    let verbs = [
+        "ADD",
+        "DROP",
+        "RENAME COLUMN",
+        "ALTER",
+        "ENFORCE",
+        "WRITE",
+        "CLUSTER BY",
+        "SET",
+        "UNSET TBLPROPERTIES",
+        "CREATE TAG",
+        "ROLLBACK TO SNAPSHOT",
+    ];
+    Ok(match cursor.one_of(&verbs)? {
+        "ADD" => add(cursor)?,
+        "DROP" => drop(cursor)?,
+        "RENAME COLUMN" => {
+            Clause::RenameColumn { from: cursor.path()?, to: cursor.expect("TO").and_then(|()| cursor.path())? }
+        }
+        "ALTER" => alter_column(cursor)?,
+        "ENFORCE" => match cursor.one_of(&["COLUMN", "RENAME"])? {
+            "COLUMN" => Clause::EnforceColumn { column: cursor.column()?, archive: cursor.take("ARCHIVE LEGACY") },
+            _ => Clause::EnforceRename {
+                from: cursor.path()?,
+                to: cursor.expect("TO").and_then(|()| cursor.path())?,
+                comment: cursor.comment()?,
+            },
+        },
+        "WRITE" => match cursor.one_of(&["ORDERED BY", "UNORDERED"])? {
+            "ORDERED BY" => Clause::OrderBy(cursor.maybe_enclosed(sort_key)?),
+            _ => Clause::OrderBy(Vec::new()),
+        },
+        "CLUSTER BY" if cursor.take("NONE") => Clause::OrderBy(Vec::new()),
+        "CLUSTER BY" => {
+            let (terms, (direction, nulls)) = (cursor.enclosed(Cursor::term)?, direction(cursor)?);
+            Clause::OrderBy(terms.into_iter().map(|term| SortKey { term, direction, nulls }).collect())
+        }
+        "SET" => Clause::SetProperties(set(cursor)?),
+        "UNSET TBLPROPERTIES" => {
+            cursor.take("IF EXISTS");
+            Clause::UnsetProperties(cursor.enclosed(|cursor| Ok((cursor.at(), cursor.property_key()?)))?)
+        }
+        "CREATE TAG" => Clause::CreateTag {
+            if_not_exists: cursor.take("IF NOT EXISTS"),
+            name: cursor.name("a tag")?,
+            snapshot: cursor.take("AS OF VERSION").then(|| snapshot_id(cursor)).transpose()?,
+            retain_ms: cursor.take("RETAIN").then(|| milliseconds(cursor)).transpose()?,
+        },
+        _ => Clause::Rollback(snapshot_id(cursor)?),
+    })
+}
+
+fn add(cursor: &mut Cursor) -> Parsed<Clause> {
+    if cursor.one_of(&["COLUMN", "COLUMNS", "PARTITION FIELD"])? == "PARTITION FIELD" {
+        let term = cursor.term()?;
+        return Ok(Clause::AddPartitionField {
+            term,
+            name: cursor.take("AS").then(|| cursor.name("a name")).transpose()?,
+        });
+    }
+    let if_not_exists = cursor.take("IF NOT EXISTS");
+    let columns = cursor.maybe_enclosed(|cursor| Ok((cursor.column()?, place(cursor)?)))?;
+    Ok(Clause::AddColumns { columns, if_not_exists })
+}
+
+fn drop(cursor: &mut Cursor) -> Parsed<Clause> {
+    Ok(match cursor.one_of(&["COLUMN", "COLUMNS", "PARTITION FIELD", "TAG"])? {
+        "PARTITION FIELD" => Clause::DropPartitionField(cursor.term()?),
+        "TAG" => Clause::DropTag { if_exists: cursor.take("IF EXISTS"), name: cursor.name("a tag")? },
+        _ => Clause::DropColumns { if_exists: cursor.take("IF EXISTS"), paths: cursor.maybe_enclosed(Cursor::path)? },
+    })
+}
+
+fn alter_column(cursor: &mut Cursor) -> Parsed<Clause> {
+    cursor.take("COLUMN");
+    let path = cursor.path()?;
+    if cursor.sees("SET NOT NULL") {
+        let fault = Fault::new(cursor.at(), format!("{path} cannot become required: its files may hold nulls"));
+        return Err(fault.hint("Create a table in which it is required, and copy the rows."));
+    }
+    Ok(match cursor.one_of(&["TYPE", "DROP NOT NULL", "COMMENT", "FIRST", "AFTER"])? {
+        "TYPE" => Clause::Retype(cursor.typed(path)?),
+        "DROP NOT NULL" => Clause::MakeOptional(path),
+        "COMMENT" => Clause::Comment(path, cursor.text()?),
+        "FIRST" => Clause::Move(path, Place::First),
+        _ => Clause::Move(path, Place::After(cursor.path()?)),
+    })
+}
+
+fn place(cursor: &mut Cursor) -> Parsed<Option<Place>> {
+    if cursor.take("FIRST") {
+        return Ok(Some(Place::First));
+    }
+    cursor.take("AFTER").then(|| cursor.path().map(Place::After)).transpose()
+}
+
+fn sort_key(cursor: &mut Cursor) -> Parsed<SortKey> {
+    let (term, (direction, nulls)) = (cursor.term()?, direction(cursor)?);
+    Ok(SortKey { term, direction, nulls })
+}
+
+/// As in Spark, nulls count as the least values unless the statement says otherwise.
+fn direction(cursor: &mut Cursor) -> Parsed<(SortDirection, NullOrder)> {
+    let descending = !cursor.take("ASC") && cursor.take("DESC");
+    let nulls_last = if cursor.take("NULLS") { cursor.one_of(&["FIRST", "LAST"])? == "LAST" } else { descending };
+    Ok((
+        if descending { SortDirection::Descending } else { SortDirection::Ascending },
+        if nulls_last { NullOrder::Last } else { NullOrder::First },
+    ))
+}
+
+/// The target file size and the retention are properties under a friendlier name.
+fn set(cursor: &mut Cursor) -> Parsed<Vec<Property>> {
+    let what = cursor.one_of(&["TBLPROPERTIES", "TARGET FILE SIZE", "SNAPSHOT RETENTION"])?;
+    let at = cursor.at();
+    let set = |key: &str, value: String| Property { at, key: key.into(), value };
+    match what {
+        "TBLPROPERTIES" => cursor.properties(),
+        "TARGET FILE SIZE" => {
+            let amount = cursor.value(&[TokenKind::Number], "a size such as 256 MB")?;
+            let unit = cursor.value(&[TokenKind::Word], "a unit such as MB")?;
+            let bytes = parse_size(&format!("{amount} {unit}")).map_err(|cause| Fault::new(at, cause))?;
+            Ok(vec![set(property::TARGET_FILE_SIZE, bytes.to_string())])
+        }
+        _ => {
+            let mut properties = Vec::new();
+            while properties.is_empty() || cursor.sees("MIN") || cursor.sees("MAX") {
+                properties.push(match cursor.one_of(&["MIN", "MAX AGE"])? {
+                    "MIN" => {
+                        set(property::MIN_SNAPSHOTS, cursor.integer("the count", 1..=i32::MAX.into())?.to_string())
+                    }
+                    _ => set(property::MAX_SNAPSHOT_AGE, milliseconds(cursor)?.to_string()),
+                });
+            }
+            Ok(properties)
+        }
+    }
+}
+
+fn snapshot_id(cursor: &mut Cursor) -> Parsed<i64> {
+    cursor.integer("a snapshot's id", i64::MIN..=i64::MAX)
+}
+
+fn milliseconds(cursor: &mut Cursor) -> Parsed<i64> {
+    let amount = cursor.integer("the age", 1..=i32::MAX.into())?;
+    let units = [("MINUTE", 60_000), ("HOUR", 3_600_000), ("DAY", 86_400_000)];
+    let unit = units.into_iter().find(|(unit, _)| cursor.take(unit) || cursor.take(&format!("{unit}S")));
+    unit.map(|(_, length)| amount * length).ok_or_else(|| cursor.expected("MINUTES, HOURS or DAYS"))
+}

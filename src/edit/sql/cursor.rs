@@ -1,0 +1,206 @@
+//! The parser's place among the tokens, and the small things that many statements are made of.
+
+use iceberg::spec::Transform;
+
+use super::{Column, Lexeme, Path, Property, Term, TokenKind};
+use crate::edit::Fault;
+use crate::schema::{Field, MAX_NESTING, parse_leading_type};
+
+pub type Parsed<T> = Result<T, Fault>;
+
+pub struct Cursor<'a> {
+    text: &'a str,
+    lexemes: Vec<&'a Lexeme>,
+    next: usize,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(text: &'a str, lexemes: &'a [Lexeme]) -> Self {
+        let lexemes = lexemes.iter().filter(|lexeme| lexeme.kind != TokenKind::Comment).collect::<Vec<_>>();
+        Self { text: &text[..lexemes.last().map_or(0, |last| last.range.end)], lexemes, next: 0 }
+    }
+
+    pub fn peek(&self) -> Option<&'a Lexeme> {
+        self.lexemes.get(self.next).copied()
+    }
+
+    pub fn at(&self) -> usize {
+        self.peek().map_or(self.text.len(), |lexeme| lexeme.range.start)
+    }
+
+    pub fn expected(&self, what: &str) -> Fault {
+        let found = self.peek().map_or("the end".into(), |lexeme| {
+            format!("`{}`", self.text[lexeme.range.clone()].chars().take(40).collect::<String>())
+        });
+        Fault::new(self.at(), format!("expected {what}, found {found}"))
+    }
+
+    /// Whether the keywords and symbols of `phrase` come next.
+    pub fn sees(&self, phrase: &str) -> bool {
+        phrase.split(' ').enumerate().all(|(ahead, word)| {
+            self.lexemes.get(self.next + ahead).is_some_and(|lexeme| {
+                matches!(lexeme.kind, TokenKind::Word | TokenKind::Symbol) && lexeme.value.eq_ignore_ascii_case(word)
+            })
+        })
+    }
+
+    /// Takes all of `phrase`, or none of it.
+    pub fn take(&mut self, phrase: &str) -> bool {
+        let found = self.sees(phrase);
+        self.next += if found { phrase.split(' ').count() } else { 0 };
+        found
+    }
+
+    pub fn expect(&mut self, phrase: &str) -> Parsed<()> {
+        phrase.split(' ').try_for_each(|word| match self.take(word) {
+            true => Ok(()),
+            false if word.starts_with(char::is_alphabetic) => Err(self.expected(word)),
+            false => Err(self.expected(&format!("`{word}`"))),
+        })
+    }
+
+    /// Takes the phrase that begins with the next word.
+    pub fn one_of(&mut self, phrases: &[&'static str]) -> Parsed<&'static str> {
+        match phrases.iter().find(|phrase| phrase.split(' ').next().is_some_and(|first| self.sees(first))) {
+            Some(phrase) => self.expect(phrase).map(|()| *phrase),
+            None => {
+                let (last, others) = phrases.split_last().unwrap_or((&"", &[]));
+                Err(self.expected(&format!("{} or {last}", others.join(", "))))
+            }
+        }
+    }
+
+    pub fn value(&mut self, kinds: &[TokenKind], what: &str) -> Parsed<String> {
+        let lexeme = self.peek().filter(|lexeme| kinds.contains(&lexeme.kind)).ok_or_else(|| self.expected(what))?;
+        self.next += 1;
+        Ok(lexeme.value.clone())
+    }
+
+    pub fn name(&mut self, what: &str) -> Parsed<String> {
+        let at = self.at();
+        let name = self.value(&[TokenKind::Word, TokenKind::Name, TokenKind::NameOrText], what)?;
+        if name.is_empty() { Err(Fault::new(at, "a name cannot be empty")) } else { Ok(name) }
+    }
+
+    pub fn text(&mut self) -> Parsed<String> {
+        self.value(&[TokenKind::Text, TokenKind::NameOrText], "text in quotes")
+    }
+
+    pub fn comment(&mut self) -> Parsed<Option<String>> {
+        self.take("COMMENT").then(|| self.text()).transpose()
+    }
+
+    pub fn integer(&mut self, what: &str, range: std::ops::RangeInclusive<i64>) -> Parsed<i64> {
+        let (at, sign) = (self.at(), if self.take("-") { "-" } else { "" });
+        let number = format!("{sign}{}", self.value(&[TokenKind::Number], what)?).parse().ok();
+        number.filter(|number| range.contains(number)).ok_or_else(|| {
+            Fault::new(at, format!("{what} is a whole number from {} to {}", range.start(), range.end()))
+        })
+    }
+
+    pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.take(",") {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    pub fn enclosed<T>(&mut self, item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        self.expect("(")?;
+        let items = self.list(item)?;
+        if self.take(")") { Ok(items) } else { Err(self.expected("`,` or `)`")) }
+    }
+
+    pub fn maybe_enclosed<T>(&mut self, item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        if self.sees("(") { self.enclosed(item) } else { self.list(item) }
+    }
+
+    pub fn path(&mut self) -> Parsed<Path> {
+        let mut path = Path { at: self.at(), names: vec![self.name("a column")?] };
+        while self.take(".") {
+            if path.names.len() > MAX_NESTING {
+                return Err(Fault::new(path.at, format!("the column is nested deeper than {MAX_NESTING} levels")));
+            }
+            path.names.push(self.name("a field")?);
+        }
+        Ok(path)
+    }
+
+    /// The type that follows `path`.
+    pub fn typed(&mut self, path: Path) -> Parsed<Column> {
+        let type_at = self.at();
+        let (source_type, length) = parse_leading_type(&self.text[type_at..]).map_err(|(cause, at)| {
+            // The type parser stops behind a word that it does not know.
+            let before = self.lexemes[self.next..].iter().take_while(|lexeme| lexeme.range.start < type_at + at).last();
+            let word = before.filter(|_| cause.ends_with("is not a type"));
+            let slip = word.and_then(|word| crate::edit::nearest(&word.value, super::TYPES.split(' ')));
+            Fault::new(word.map_or(type_at + at, |word| word.range.start), cause).hint(match slip {
+                Some(meant) => format!("Did you mean {meant}?"),
+                None => "Write a type such as bigint, decimal(9,2), array<string> or struct<a:int>.".into(),
+            })
+        })?;
+        while self.peek().is_some_and(|lexeme| lexeme.range.end <= type_at + length) {
+            self.next += 1;
+        }
+        Ok(Column { field: Field::optional(path.name(), source_type), path, type_at })
+    }
+
+    /// `name type [NOT NULL] [COMMENT '…']`
+    pub fn column(&mut self) -> Parsed<Column> {
+        let path = self.path()?;
+        let mut column = self.typed(path)?;
+        column.field.required = self.take("NOT NULL");
+        column.field.comment = self.comment()?;
+        Ok(column)
+    }
+
+    /// `c`, `day(c)`, `bucket(16, c)` as Spark writes it, or `bucket(c, 16)` as Trino does.
+    pub fn term(&mut self) -> Parsed<Term> {
+        let head = self.path()?;
+        if !self.take("(") {
+            return Ok(Term { transform: Transform::Identity, path: head });
+        }
+        let width = |cursor: &mut Self| cursor.integer("the width", 1..=i32::MAX.into()).map(|width| width as u32);
+        let mut sized = |make: fn(u32) -> Transform| -> Parsed<(Transform, Path)> {
+            if self.peek().is_some_and(|lexeme| lexeme.kind == TokenKind::Number) {
+                return Ok((make(width(self)?), self.expect(",").and_then(|()| self.path())?));
+            }
+            let path = self.path()?;
+            Ok((make(self.expect(",").and_then(|()| width(self))?), path))
+        };
+        let (transform, path) = match head.names.join(".").to_lowercase().as_str() {
+            "bucket" => sized(Transform::Bucket)?,
+            "truncate" => sized(Transform::Truncate)?,
+            "identity" => (Transform::Identity, self.path()?),
+            "year" | "years" => (Transform::Year, self.path()?),
+            "month" | "months" => (Transform::Month, self.path()?),
+            "day" | "days" | "date" => (Transform::Day, self.path()?),
+            "hour" | "hours" | "date_hour" => (Transform::Hour, self.path()?),
+            _ => {
+                let fault = Fault::new(head.at, format!("{head} is not a transform"));
+                return Err(fault.hint("Use year, month, day, hour, bucket or truncate."));
+            }
+        };
+        self.expect(")").map(|()| Term { transform, path })
+    }
+
+    pub fn property_key(&mut self) -> Parsed<String> {
+        match self.peek().map(|lexeme| lexeme.kind) {
+            Some(TokenKind::Word | TokenKind::Name) => Ok(self.path()?.names.join(".")),
+            _ => self.text(),
+        }
+    }
+
+    pub fn properties(&mut self) -> Parsed<Vec<Property>> {
+        self.enclosed(|cursor| {
+            let (at, key) = (cursor.at(), cursor.property_key()?);
+            cursor.expect("=")?;
+            let value = match ["true", "false"].into_iter().find(|word| cursor.take(word)) {
+                Some(word) => word.into(),
+                None => cursor.value(&[TokenKind::Text, TokenKind::NameOrText, TokenKind::Number], "text in quotes")?,
+            };
+            Ok(Property { at, key, value })
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! Cuts text into tokens, each with the bytes that it covers.
+
+use std::ops::Range;
+
+use sqlparser::dialect::Dialect;
+use sqlparser::tokenizer::{Location, Token, Tokenizer, Whitespace};
+
+use crate::edit::Fault;
+use crate::model::text::size;
+
+const MAX_TEXT_BYTES: usize = 4 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TokenKind {
+    Word,
+    /// In backticks.
+    Name,
+    /// In single quotes.
+    Text,
+    /// In double quotes: a string to Spark and a name to Athena, so its place decides.
+    NameOrText,
+    Number,
+    Symbol,
+    Comment,
+}
+
+#[derive(Clone, Debug)]
+pub struct Lexeme {
+    pub kind: TokenKind,
+    /// Without its quotes and escapes.
+    pub value: String,
+    pub range: Range<usize>,
+}
+
+/// Spark's quoting and escapes.
+#[derive(Debug)]
+struct Spark;
+
+pub fn starts_name(c: char) -> bool {
+    c.is_alphabetic() || c == '_'
+}
+
+pub fn continues_name(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+impl Dialect for Spark {
+    fn is_identifier_start(&self, c: char) -> bool {
+        starts_name(c)
+    }
+
+    fn is_identifier_part(&self, c: char) -> bool {
+        continues_name(c)
+    }
+
+    fn is_delimited_identifier_start(&self, c: char) -> bool {
+        c == '`'
+    }
+
+    fn supports_string_literal_backslash_escape(&self) -> bool {
+        true
+    }
+}
+
+pub fn lex(text: &str) -> Result<Vec<Lexeme>, Fault> {
+    match lex_leniently(text) {
+        (lexemes, None) => Ok(lexemes),
+        (_, Some(fault)) => Err(fault),
+    }
+}
+
+/// The tokens up to the first fault, and that fault.
+pub fn lex_leniently(text: &str) -> (Vec<Lexeme>, Option<Fault>) {
+    if text.len() > MAX_TEXT_BYTES {
+        let cause = format!("the text is longer than {}", size(MAX_TEXT_BYTES as u64));
+        return (Vec::new(), Some(Fault::new(0, cause).hint("Split it.")));
+    }
+    let mut tokens = Vec::new();
+    let outcome = Tokenizer::new(&Spark, text).tokenize_with_location_into_buf(&mut tokens);
+    let (mut walk, mut lexemes) = (Walk { text, at: 0, location: (1, 1) }, Vec::new());
+    for token in tokens {
+        let range = walk.to(token.span.start)..walk.to(token.span.end);
+        let (kind, value) = match token.token {
+            Token::Word(word) if word.quote_style.is_some() => (TokenKind::Name, word.value),
+            Token::Word(word) => (TokenKind::Word, word.value),
+            Token::SingleQuotedString(value) => (TokenKind::Text, value),
+            Token::DoubleQuotedString(value) => (TokenKind::NameOrText, value),
+            Token::Number(..) => (TokenKind::Number, text[range.clone()].into()),
+            Token::Whitespace(
+                Whitespace::SingleLineComment { comment, .. } | Whitespace::MultiLineComment(comment),
+            ) => (TokenKind::Comment, comment),
+            Token::Whitespace(_) => continue,
+            _ => (TokenKind::Symbol, text[range.clone()].into()),
+        };
+        lexemes.push(Lexeme { kind, value, range });
+    }
+    let fault = outcome.err().map(|error| match text[walk.at..].chars().next() {
+        Some(quote @ ('\'' | '"' | '`')) => Fault::new(walk.at, format!("this {quote} is never closed"))
+            .hint("Close it. Inside quotes, write a quote twice."),
+        Some('/') => Fault::new(walk.at, "this comment is never closed").hint("Close it with */."),
+        _ => Fault::new(walk.at, error.message).hint("Put an unusual name in backticks."),
+    });
+    (lexemes, fault)
+}
+
+/// Turns the tokenizer's lines and columns, which only ever advance, into bytes.
+struct Walk<'a> {
+    text: &'a str,
+    at: usize,
+    location: (u64, u64),
+}
+
+impl Walk<'_> {
+    fn to(&mut self, goal: Location) -> usize {
+        for c in self.text[self.at..].chars() {
+            let (line, column) = self.location;
+            if (line, column) >= (goal.line, goal.column) {
+                break;
+            }
+            self.location = if c == '\n' { (line + 1, 1) } else { (line, column + 1) };
+            self.at += c.len_utf8();
+        }
+        self.at
+    }
+}

@@ -1,0 +1,135 @@
+//! Finds and replaces fields in a schema's tree.
+
+use std::sync::Arc;
+
+use iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, Schema, StructType, Type};
+
+use super::sql::{Path, quoted_path};
+use super::{Fault, nearest};
+use crate::schema::{children_of, folded, type_name};
+
+/// The fields from the top of the schema down to one of them. Empty for the schema itself.
+#[derive(Clone, Debug, Default)]
+pub struct Trail(pub Vec<NestedFieldRef>);
+
+fn children(of: &Type) -> Vec<NestedFieldRef> {
+    match of {
+        Type::Struct(fields) => fields.fields().to_vec(),
+        Type::List(list) => vec![list.element_field.clone()],
+        Type::Map(map) => vec![map.key_field.clone(), map.value_field.clone()],
+        Type::Primitive(_) | Type::Variant(_) => Vec::new(),
+    }
+}
+
+/// The field with exactly this name, or else with this name in any letter case.
+pub fn named<'a>(fields: &'a [NestedFieldRef], name: &str) -> Option<&'a NestedFieldRef> {
+    let lower = folded(name);
+    fields.iter().find(|field| field.name == name).or_else(|| fields.iter().find(|field| folded(&field.name) == lower))
+}
+
+impl Trail {
+    pub fn to_id(schema: &Schema, id: i32) -> Option<Self> {
+        fn search(fields: &[NestedFieldRef], id: i32) -> Option<Vec<NestedFieldRef>> {
+            fields.iter().find_map(|field| {
+                let below = if field.id == id { Vec::new() } else { search(&children(&field.field_type), id)? };
+                Some([vec![field.clone()], below].concat())
+            })
+        }
+        search(schema.as_struct().fields(), id).map(Self)
+    }
+
+    pub fn id(&self) -> Option<i32> {
+        self.0.last().map(|field| field.id)
+    }
+
+    pub fn members(&self, schema: &Schema) -> Vec<NestedFieldRef> {
+        self.0.last().map_or_else(|| schema.as_struct().fields().to_vec(), |field| children(&field.field_type))
+    }
+
+    pub fn is_struct(&self) -> bool {
+        self.0.last().is_none_or(|field| field.field_type.is_struct())
+    }
+
+    /// Whether a list or a map lies on the way, or at its end.
+    pub fn is_repeated(&self) -> bool {
+        self.0.iter().any(|field| matches!(*field.field_type, Type::List(_) | Type::Map(_)))
+    }
+
+    /// The path of the member `name`, as a statement writes it.
+    pub fn path_to(&self, name: &str) -> String {
+        quoted_path(&self.0.iter().map(|field| field.name.clone()).chain([name.into()]).collect::<Vec<_>>())
+    }
+
+    pub fn path(&self) -> String {
+        quoted_path(&self.0.iter().map(|field| field.name.clone()).collect::<Vec<_>>())
+    }
+
+    /// Steps into a list or a map of structs, unless `next` names its `element`, `key` or `value` itself.
+    fn enter(&mut self, next: &str) {
+        let Some(last) = self.0.last().filter(|_| !self.is_struct()) else { return };
+        let parts = children(&last.field_type);
+        let inner = parts.last().filter(|inner| inner.field_type.is_struct() && named(&parts, next).is_none());
+        self.0.extend(inner.cloned());
+    }
+
+    /// The way to what holds the column at `path`, whether that column exists or not.
+    pub fn to_parent(schema: &Schema, path: &Path) -> Result<Self, Fault> {
+        let mut trail = Self::default();
+        for name in path.parents() {
+            trail.enter(name);
+            let found = named(&trail.members(schema), name).cloned();
+            let field = found.ok_or_else(|| trail.lacks(schema, name, path.at))?;
+            trail.0.push(field);
+        }
+        trail.enter(path.name());
+        match trail.0.last() {
+            Some(leaf) if children_of(leaf).is_empty() => {
+                let cause = format!("{} is of type {}, and has no fields", trail.path(), type_name(&leaf.field_type));
+                Err(Fault::new(path.at, cause).hint("Put a name that holds a dot in backticks."))
+            }
+            _ => Ok(trail),
+        }
+    }
+
+    pub fn lacks(&self, schema: &Schema, name: &str, at: usize) -> Fault {
+        let members = self.members(schema);
+        let names = members.iter().map(|field| field.name.as_str()).collect::<Vec<_>>();
+        Fault::new(at, format!("there is no column {}", self.path_to(name))).hint(match nearest(name, names.clone()) {
+            Some(meant) => format!("Did you mean {}?", self.path_to(meant)),
+            None => format!("There are {}.", crate::model::text::some_of(&names)),
+        })
+    }
+
+    /// The schema's top-level fields, once the field at the end of this trail has `members`.
+    pub fn with_members(&self, schema: &Schema, mut members: Vec<NestedFieldRef>) -> Vec<NestedFieldRef> {
+        for (depth, field) in self.0.iter().enumerate().rev() {
+            let changed = Arc::new(with_children(field, members));
+            members = Self(self.0[..depth].to_vec()).members(schema);
+            members.iter_mut().filter(|member| member.id == field.id).for_each(|member| *member = changed.clone());
+        }
+        members
+    }
+}
+
+/// `children` are as many as a list or a map has.
+pub fn with_children(field: &NestedField, children: Vec<NestedFieldRef>) -> NestedField {
+    let field_type = match (&*field.field_type, &children[..]) {
+        (Type::List(_), [element]) => Type::List(ListType::new(element.clone())),
+        (Type::Map(_), [key, value]) => Type::Map(MapType::new(key.clone(), value.clone())),
+        (Type::Struct(_), _) => Type::Struct(StructType::new(children)),
+        (other, _) => other.clone(),
+    };
+    NestedField { field_type: field_type.into(), ..field.clone() }
+}
+
+/// Gives `field` and all within it the ids after `last_id`.
+pub fn renumbered(field: &NestedField, last_id: &mut i32) -> NestedFieldRef {
+    *last_id += 1;
+    let id = *last_id;
+    let children = children_of(field).into_iter().map(|child| renumbered(child, last_id)).collect();
+    NestedField { id, ..with_children(field, children) }.into()
+}
+
+pub fn contains(field: &NestedField, id: i32) -> bool {
+    field.id == id || children_of(field).into_iter().any(|child| contains(child, id))
+}

@@ -1,0 +1,128 @@
+//! Expires snapshots, and then deletes the files that only they referred to.
+
+use std::collections::{BTreeSet, HashSet};
+
+use iceberg::TableUpdate;
+use iceberg::spec::SnapshotRef;
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::model::text::{count, counted, duration};
+use crate::store::location;
+use crate::table::paths::Paths;
+use crate::table::{Change, Retention, Table};
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Expiry {
+    pub min_snapshots: usize,
+    pub max_age_seconds: u64,
+    pub expired_snapshots: Vec<i64>,
+    pub snapshots_kept: u64,
+    pub files_deleted: u64,
+    /// No snapshot will refer to them, but they are not the table's to delete.
+    pub files_left: u64,
+    #[serde(skip)]
+    doomed: Vec<String>,
+}
+
+/// One file can be spelled `s3a://` in one manifest and `s3://` in another.
+fn spelling(uri: &str) -> String {
+    location::normalize(uri).unwrap_or_else(|_| uri.into())
+}
+
+async fn referred_to(table: &Table, snapshots: Vec<SnapshotRef>) -> Result<HashSet<String>> {
+    let (metadata, ids) = (table.metadata(), snapshots.iter().map(|snapshot| snapshot.snapshot_id()));
+    let statistics = ids.flat_map(|id| {
+        let of_columns = metadata.statistics_for_snapshot(id).map(|file| file.statistics_path.clone());
+        of_columns
+            .into_iter()
+            .chain(metadata.partition_statistics_for_snapshot(id).map(|file| file.statistics_path.clone()))
+    });
+    let statistics = statistics.collect::<Vec<_>>();
+    Ok(table.reachable_from(snapshots).await?.iter().chain(&statistics).map(|uri| spelling(uri)).collect())
+}
+
+impl Expiry {
+    pub async fn plan(table: &Table, retention: Retention) -> Result<Self> {
+        let expired = table.expirable(retention)?;
+        let ids = expired.iter().map(|snapshot| snapshot.snapshot_id()).collect::<BTreeSet<_>>();
+        let kept = table
+            .metadata()
+            .snapshots()
+            .filter(|snapshot| !ids.contains(&snapshot.snapshot_id()))
+            .cloned()
+            .collect::<Vec<_>>();
+        let snapshots_kept = kept.len() as u64;
+        let mut freed = referred_to(table, expired).await?;
+        if !freed.is_empty() {
+            // Every kept snapshot is read: after a rollback or a cherry-pick, any of them may have an old file.
+            let needed = referred_to(table, kept).await?;
+            freed.retain(|uri| !needed.contains(uri));
+        }
+        let (root, paths) = (spelling(table.metadata().location()), Paths::of(table.metadata()));
+        let is_deletable = |uri: &String| {
+            let is_inside =
+                location::below(&root, uri).is_some_and(|path| path.split('/').all(|segment| segment != ".."));
+            is_inside && (table.owns_its_files() || paths.is_ours(uri))
+        };
+        let (doomed, left): (Vec<_>, Vec<_>) = freed.into_iter().partition(is_deletable);
+        Ok(Self {
+            min_snapshots: retention.min_snapshots,
+            max_age_seconds: retention.max_age_seconds,
+            expired_snapshots: ids.into_iter().collect(),
+            snapshots_kept,
+            files_deleted: doomed.len() as u64,
+            files_left: left.len() as u64,
+            doomed,
+        })
+    }
+
+    pub fn summary(&self, is_done: bool) -> String {
+        let rule =
+            format!("older than {} and beyond the newest {}", duration(self.max_age_seconds), self.min_snapshots);
+        let [expire, delete, keep] =
+            if is_done { ["expired", "deleted", "kept"] } else { ["expires", "deletes", "keeps"] };
+        match self.expired_snapshots.len() as u64 {
+            0 => format!("nothing to expire: no untagged snapshot is {rule}"),
+            expired => format!(
+                "{expire} {} {rule}, {keep} {}, and {delete} {}",
+                counted(expired, "snapshot"),
+                count(self.snapshots_kept),
+                counted(self.files_deleted, "file")
+            ),
+        }
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let note = || {
+            format!(
+                "{} left in place: outside the table's location, or gc.enabled is false",
+                counted(self.files_left, "file")
+            )
+        };
+        (self.files_left > 0).then(note).into_iter().collect()
+    }
+
+    /// `table` is the one that was planned on. Any change to it, such as a new tag, could need a doomed file.
+    pub async fn run(self, mut table: Table) -> Result<Self> {
+        if self.expired_snapshots.is_empty() {
+            return Ok(self);
+        }
+        let (metadata, mut change) = (table.metadata(), Change::on(table.metadata()));
+        for &snapshot_id in &self.expired_snapshots {
+            let columns =
+                metadata.statistics_for_snapshot(snapshot_id).map(|_| TableUpdate::RemoveStatistics { snapshot_id });
+            let partitions = metadata
+                .partition_statistics_for_snapshot(snapshot_id)
+                .map(|_| TableUpdate::RemovePartitionStatistics { snapshot_id });
+            change.updates.extend(columns.into_iter().chain(partitions));
+        }
+        change.updates.push(TableUpdate::RemoveSnapshots { snapshot_ids: self.expired_snapshots.clone() });
+        table.commit_exactly(&change).await?;
+        table.store().delete(self.doomed.clone()).await.map_err(|error| {
+            error.about(format!("the snapshots of {} are expired, but not all their files are deleted", table.name))
+        })?;
+        Ok(self)
+    }
+}

@@ -1,0 +1,112 @@
+//! Which data files are worth rewriting, and which go together.
+
+use std::collections::{BTreeMap, HashMap};
+
+use iceberg::spec::{FormatVersion, TableMetadata, Transform};
+
+use crate::model::Object;
+use crate::rewrite::rows::TableFile;
+use crate::schema::Value;
+use crate::table::HeadFile;
+
+/// A group has at most this many times the target size, which bounds what a sort spills.
+const FILES_A_GROUP: u64 = 32;
+const LEAST_GROUP_BYTES: u64 = 1 << 30;
+
+/// The spec's id, and the values.
+type Partition<'a> = (i32, &'a [Option<Vec<u8>>]);
+
+fn partition(file: &HeadFile) -> Partition<'_> {
+    (file.spec_id, &file.file.partition)
+}
+
+/// A snapshot's delete files, by where they apply.
+#[derive(Default)]
+pub struct Deletes<'a> {
+    by_partition: HashMap<Partition<'a>, Vec<&'a HeadFile>>,
+    everywhere: Vec<&'a HeadFile>,
+}
+
+impl<'a> Deletes<'a> {
+    pub fn among(files: &'a [HeadFile], table: &TableMetadata) -> Self {
+        let mut deletes = Self::default();
+        for file in files.iter().filter(|file| file.is_delete_file) {
+            match table.partition_spec_by_id(file.spec_id).is_none_or(|spec| spec.is_unpartitioned()) {
+                true => deletes.everywhere.push(file),
+                false => deletes.by_partition.entry(partition(file)).or_default().push(file),
+            }
+        }
+        deletes
+    }
+
+    /// Errs towards yes.
+    pub fn may_touch(&self, data: &HeadFile) -> bool {
+        let local = self.by_partition.get(&partition(data)).into_iter().flatten();
+        local.chain(&self.everywhere).any(|delete| delete.may_delete_from(data))
+    }
+}
+
+#[derive(Default)]
+pub struct Selection {
+    /// Each lies in one partition.
+    pub groups: Vec<Vec<HeadFile>>,
+    pub with_deletes: u64,
+    pub not_parquet: u64,
+}
+
+/// As in Iceberg's own compaction, a file is the wrong size below 75% of the target and above 180%.
+pub fn select(files: &[HeadFile], table: &TableMetadata, target: u64) -> Selection {
+    let order = Some(table.default_sort_order_id()).filter(|_| !table.default_sort_order().is_unsorted());
+    let is_small = |file: &HeadFile| file.file.bytes < target / 4 * 3;
+    let is_wrong_alone = |file: &HeadFile| {
+        file.file.rows > 1 && file.file.bytes > target / 5 * 9 || order.is_some() && file.file.sort_order_id != order
+    };
+    let (deletes, mut selection, mut partitions) =
+        (Deletes::among(files, table), Selection::default(), BTreeMap::<_, Vec<_>>::new());
+    for file in files.iter().filter(|file| !file.is_delete_file && (is_small(file) || is_wrong_alone(file))) {
+        if !file.file.format.eq_ignore_ascii_case("parquet") {
+            selection.not_parquet += 1;
+        } else if deletes.may_touch(file) {
+            selection.with_deletes += 1;
+        } else {
+            partitions.entry(partition(file)).or_default().push(file.clone());
+        }
+    }
+    let most_bytes = target.saturating_mul(FILES_A_GROUP).max(LEAST_GROUP_BYTES);
+    for files in partitions.into_values() {
+        let mut bytes = u64::MAX;
+        for file in files {
+            bytes = bytes.saturating_add(file.file.bytes);
+            match selection.groups.last_mut().filter(|_| bytes <= most_bytes) {
+                Some(group) => group.push(file),
+                None => {
+                    bytes = file.file.bytes;
+                    selection.groups.push(vec![file]);
+                }
+            }
+        }
+    }
+    selection.groups.retain(|group| {
+        let files_after = group.iter().map(|file| file.file.bytes).sum::<u64>().div_ceil(target).max(1);
+        files_after < group.len() as u64 || group.iter().any(is_wrong_alone)
+    });
+    selection
+}
+
+/// A data file, with all that its manifest adds to its rows.
+pub fn table_file(file: &HeadFile, table: &TableMetadata) -> TableFile {
+    let fields = table.partition_spec_by_id(file.spec_id).map_or(&[][..], |spec| spec.fields());
+    let identities =
+        fields.iter().zip(&file.file.partition).filter(|(field, _)| field.transform == Transform::Identity);
+    let identities = identities.filter_map(|(field, stored)| {
+        let of = table.current_schema().field_by_id(field.source_id)?.field_type.as_primitive_type()?;
+        Some((field.source_id, stored.as_ref().and_then(|bytes| Value::from_bytes(bytes, of))))
+    });
+    let first_row_id = file.file.first_row_id.filter(|_| table.format_version() >= FormatVersion::V3);
+    TableFile {
+        object: Object { uri: file.file.path.clone(), etag: String::new(), size: file.file.bytes },
+        rows: file.file.rows,
+        identities: identities.collect(),
+        lineage: first_row_id.map(|id| (id, file.sequence_number)),
+    }
+}

@@ -1,0 +1,112 @@
+//! Gives a file's fields the names that the table has for them now, by field id or else by the name mapping.
+//!
+//! After that the file can be fitted to the table by name, whatever has been renamed, dropped or added again.
+
+use std::collections::HashSet;
+
+use iceberg::spec::{MappedField, NameMapping, NestedField, Schema};
+use parquet::schema::types::Type as Node;
+
+use crate::error::{Error, Kind, Result};
+use crate::footer::Footer;
+use crate::schema::{Field, SourceType, children_of, folded};
+
+/// The file's top-level fields, renamed at every level, and the ids of the table's fields that are among them.
+pub fn renamed(footer: &Footer, schema: &Schema, mapping: Option<&NameMapping>) -> Result<(Vec<Field>, HashSet<i32>)> {
+    let mut paths = Vec::new();
+    footer
+        .metadata
+        .file_metadata()
+        .schema()
+        .get_fields()
+        .iter()
+        .for_each(|node| id_paths(node, Vec::new(), &mut paths));
+    let mapped = match (paths.iter().all(Vec::is_empty), mapping) {
+        (false, _) => None,
+        (true, Some(mapping)) => Some(mapping.fields().iter().collect()),
+        (true, None) => return Err(unmatchable("the file has no field ids, and the table no name mapping")),
+    };
+    let (mut fields, mut walk) = (footer.schema.fields.clone(), Walk { paths, leaf: 0, found: HashSet::new() });
+    walk.members(&mut fields, schema.as_struct().fields().iter().map(|field| &**field).collect(), mapped, 0)?;
+    Ok((fields, walk.found))
+}
+
+fn unmatchable(cause: &str) -> Error {
+    Error::new(Kind::Unsupported, format!("{cause}, so its columns cannot be told apart"))
+        .hint("Rewrite it with the engine that added it.")
+}
+
+/// For each leaf, the ids on the way to it. The groups that only wrap a list's or a map's contents have none.
+fn id_paths(node: &Node, mut above: Vec<i32>, paths: &mut Vec<Vec<i32>>) {
+    let info = node.get_basic_info();
+    above.extend(info.has_id().then(|| info.id()).filter(|&id| id >= 0));
+    match node.is_primitive() {
+        true => paths.push(above),
+        false => node.get_fields().iter().for_each(|child| id_paths(child, above.clone(), paths)),
+    }
+}
+
+/// The entries for a field's children. `None` where the file has ids.
+type Mapped<'a> = Option<Vec<&'a MappedField>>;
+
+fn entry<'a>(entries: &[&'a MappedField], name: &str) -> Option<&'a MappedField> {
+    let with = |same: &dyn Fn(&String) -> bool| entries.iter().find(|entry| entry.names().iter().any(same)).copied();
+    with(&|other| other == name).or_else(|| with(&|other| folded(other) == folded(name)))
+}
+
+fn below<'a>(mapped: &Mapped<'a>, name: &str) -> Mapped<'a> {
+    let children = |entry: &'a MappedField| entry.fields().iter().map(|child| &**child).collect();
+    mapped.as_ref().map(|entries| entry(entries, name).map(children).unwrap_or_default())
+}
+
+struct Walk {
+    paths: Vec<Vec<i32>>,
+    /// The next leaf.
+    leaf: usize,
+    found: HashSet<i32>,
+}
+
+impl Walk {
+    fn members(&mut self, fields: &mut [Field], wanted: Vec<&NestedField>, mapped: Mapped, depth: usize) -> Result<()> {
+        let wanted = wanted.into_iter().map(|field| (field.id, field)).collect::<std::collections::HashMap<_, _>>();
+        for (position, field) in fields.iter_mut().enumerate() {
+            let id = match &mapped {
+                Some(entries) => entry(entries, &field.name).and_then(MappedField::field_id),
+                None => match self.paths.get(self.leaf).and_then(|path| path.get(depth)) {
+                    None if depth > 0 => return Err(unmatchable("only some of the file's fields have ids")),
+                    id => id.copied(),
+                },
+            };
+            match id.and_then(|id| wanted.get(&id)) {
+                Some(to) => {
+                    self.field(field, to, below(&mapped, &field.name), depth)?;
+                    field.name = to.name.clone();
+                }
+                None => {
+                    self.leaf += field.leaf_count();
+                    field.name = format!("\0{position}");
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn field(&mut self, field: &mut Field, to: &NestedField, mapped: Mapped, depth: usize) -> Result<()> {
+        self.found.insert(to.id);
+        let (end, wanted) = (self.leaf + field.leaf_count(), children_of(to));
+        let parts = match &mut field.source_type {
+            SourceType::Leaf(_) if mapped.is_none() && self.paths.get(self.leaf).map(Vec::len) != Some(depth + 1) => {
+                return Err(unmatchable("only some of the file's fields have ids"));
+            }
+            SourceType::Leaf(_) => Vec::new(),
+            SourceType::Struct(fields) => return self.members(fields, wanted, mapped, depth + 1),
+            SourceType::List(element) => vec![element],
+            SourceType::Map(key, value) => vec![key, value],
+        };
+        for (part, to) in parts.into_iter().zip(wanted) {
+            self.field(part, to, below(&mapped, &to.name), depth + 1)?;
+        }
+        self.leaf = end;
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! Whole rows of an Iceberg table that any engine wrote: read by field id, sorted if need be, and written again.
+//!
+//! All of it blocks, so it belongs on a thread for blocking work.
+
+mod matching;
+mod read;
+mod sort;
+mod sort_key;
+mod source;
+mod write;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::DataType;
+use iceberg::spec::{NameMapping, NestedField, PrimitiveType, SchemaRef, Type};
+pub use read::TableFile;
+pub use sort::Sorter;
+pub use write::RowWriter;
+
+use super::layout;
+use crate::config::Budget;
+use crate::error::{Error, Result};
+use crate::schema::{Declared, Target, check_fields};
+use crate::store::Store;
+use crate::table::Table;
+
+/// The columns in which a rewritten file of format version 3 keeps where its rows came from.
+const ROW_ID: i32 = 2_147_483_540;
+const LAST_UPDATED: i32 = 2_147_483_539;
+/// Room for the recursion over a schema that nests as deep as is allowed.
+const STACK_BYTES: usize = 16 << 20;
+
+/// An array for each top-level column, in the form that [`layout`] describes.
+pub type Batch = Vec<ArrayRef>;
+
+pub struct Rows {
+    target: Target,
+    types: Vec<DataType>,
+    mapping: Option<NameMapping>,
+    store: Store,
+    spill_folder: PathBuf,
+    /// What one stream of rows may hold, from its reader to its writer.
+    memory: u64,
+    threads: rayon::ThreadPool,
+    runtime: tokio::runtime::Handle,
+}
+
+impl Rows {
+    /// `budget` has the threads that all streams share, and the memory of each.
+    pub fn of(
+        table: &Table,
+        target_file_size: Option<u64>,
+        budget: Budget,
+        spill_folder: PathBuf,
+    ) -> Result<Arc<Self>> {
+        let mut schema: SchemaRef = table.metadata().current_schema().clone();
+        check_fields(schema.as_struct().fields()).map_err(|cause| {
+            Error::refused(format!("hiberg cannot write the schema of {}: {cause}", table.name))
+                .hint("Use the engine that made the table.")
+        })?;
+        if table.metadata().format_version() >= iceberg::spec::FormatVersion::V3 {
+            let lineage = [(ROW_ID, "_row_id"), (LAST_UPDATED, "_last_updated_sequence_number")]
+                .map(|(id, name)| NestedField::optional(id, name, Type::Primitive(PrimitiveType::Long)).into());
+            schema = (*schema).clone().into_builder().with_fields(lineage).build()?.into();
+        }
+        let mut settings = table.write_settings()?;
+        settings.target_file_size = target_file_size.unwrap_or(settings.target_file_size);
+        // A file may hold columns that have been dropped since.
+        settings.unmatched_source_fields = crate::model::UnmatchedSourceFields::Drop;
+        let types = schema.as_struct().fields().iter().map(|field| Ok(layout::output(field)?.1.data_type().clone()));
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(budget.threads).stack_size(STACK_BYTES).build();
+        Ok(Arc::new(Self {
+            types: types.collect::<Result<_>>()?,
+            target: Target { schema, declared: Declared::default(), settings },
+            mapping: table.name_mapping()?,
+            store: table.store().clone(),
+            spill_folder,
+            memory: budget.memory,
+            threads: threads.map_err(Error::internal)?,
+            runtime: tokio::runtime::Handle::current(),
+        }))
+    }
+
+    fn spill_file(&self) -> Result<std::fs::File> {
+        tempfile::tempfile_in(&self.spill_folder).map_err(spill_error)
+    }
+
+    fn batch_bytes(&self) -> u64 {
+        (self.memory / 32).min(4 << 20)
+    }
+}
+
+fn spill_error(cause: std::io::Error) -> Error {
+    Error::io("the spill file in hiberg's state folder", cause)
+}
+
+/// What the values take by themselves. Arrow's own count has the whole of every page that a view points into.
+fn weight(values: &ArrayRef) -> u64 {
+    let rows = values.len() as u64;
+    match values.data_type() {
+        DataType::Struct(_) => values.as_struct().columns().iter().map(weight).sum(),
+        DataType::List(_) => {
+            let (list, offsets) = (values.as_list::<i32>(), values.as_list::<i32>().value_offsets());
+            4 * rows + weight(&list.values().slice(offsets[0] as usize, (offsets[list.len()] - offsets[0]) as usize))
+        }
+        DataType::BinaryView => 16 * rows + values.as_binary_view().total_buffer_bytes_used() as u64,
+        DataType::FixedSizeBinary(length) => *length as u64 * rows,
+        other => other.primitive_width().unwrap_or(1) as u64 * rows,
+    }
+}
+
+/// Cuts a batch into parts of about `bytes` at most, each with its weight.
+fn parts(batch: &Batch, bytes: u64) -> impl Iterator<Item = (Batch, u64)> {
+    let (rows, total) = (batch[0].len(), batch.iter().map(weight).sum::<u64>());
+    let step = rows.div_ceil(total.div_ceil(bytes.max(1)).max(1) as usize).max(1);
+    (0..rows).step_by(step).map(move |start| {
+        let length = step.min(rows - start);
+        (batch.iter().map(|values| values.slice(start, length)).collect(), total * length as u64 / rows as u64)
+    })
+}

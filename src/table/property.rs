@@ -1,0 +1,57 @@
+//! The table properties that hiberg acts on, with Iceberg's defaults.
+
+use std::str::FromStr;
+
+use iceberg::spec::NameMapping;
+
+use super::{Retention, Table};
+use crate::error::{Error, Result};
+use crate::model::{Codec, Settings};
+
+pub const TARGET_FILE_SIZE: &str = "write.target-file-size-bytes";
+pub const MIN_SNAPSHOTS: &str = "history.expire.min-snapshots-to-keep";
+pub const MAX_SNAPSHOT_AGE: &str = "history.expire.max-snapshot-age-ms";
+pub const NAME_MAPPING: &str = "schema.name-mapping.default";
+pub const GC_ENABLED: &str = "gc.enabled";
+
+impl Table {
+    fn property<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
+        let unreadable = |_| {
+            Error::refused(format!("{}: the property {key} cannot be read", self.name))
+                .hint("Correct it with ALTER TABLE … SET TBLPROPERTIES.")
+        };
+        self.metadata().properties().get(key).map(|value| value.trim().parse().map_err(unreadable)).transpose()
+    }
+
+    pub fn retention(&self) -> Result<Retention> {
+        let age_ms = self.property::<u64>(MAX_SNAPSHOT_AGE)?.unwrap_or(5 * 86_400_000);
+        Ok(Retention {
+            min_snapshots: self.property(MIN_SNAPSHOTS)?.unwrap_or(1),
+            max_age_seconds: age_ms.div_ceil(1000),
+        })
+    }
+
+    pub fn name_mapping(&self) -> Result<Option<NameMapping>> {
+        self.property(NAME_MAPPING)
+    }
+
+    /// False for a table that shares files with something else.
+    pub fn owns_its_files(&self) -> bool {
+        self.metadata().properties().get(GC_ENABLED).is_none_or(|value| value.trim().eq_ignore_ascii_case("true"))
+    }
+
+    /// How the table wants its data files written. A codec that hiberg does not write gives way to zstd.
+    pub fn write_settings(&self) -> Result<Settings> {
+        let codec = self.property::<String>("write.parquet.compression-codec")?.unwrap_or_default();
+        let mut settings = Settings {
+            codec: <Codec as clap::ValueEnum>::from_str(&codec, true).unwrap_or_default(),
+            ..Default::default()
+        };
+        settings.codec_level = self.property("write.parquet.compression-level")?;
+        if settings.check().is_err() {
+            settings.codec_level = None;
+        }
+        settings.target_file_size = self.property(TARGET_FILE_SIZE)?.unwrap_or(settings.target_file_size).max(1 << 10);
+        Ok(settings)
+    }
+}

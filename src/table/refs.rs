@@ -1,0 +1,64 @@
+//! A table's tags and branches. The iceberg crate looks one up by its name, but does not list them.
+
+use std::collections::BTreeMap;
+
+use iceberg::TableUpdate;
+use iceberg::spec::{MAIN_BRANCH, SnapshotReference, SnapshotRetention};
+use serde::Deserialize;
+
+use super::{Change, Stored, Table};
+use crate::error::Result;
+use crate::model::json;
+
+pub type Refs = BTreeMap<String, SnapshotReference>;
+
+pub fn in_json(metadata: &[u8]) -> serde_json::Result<Refs> {
+    #[derive(Deserialize)]
+    struct Metadata {
+        refs: Option<Refs>,
+    }
+    Ok(json::parse::<Metadata>(metadata)?.refs.unwrap_or_default())
+}
+
+pub fn after(mut refs: Refs, change: &Change) -> Refs {
+    for update in &change.updates {
+        match update {
+            TableUpdate::SetSnapshotRef { ref_name, reference } => refs.insert(ref_name.clone(), reference.clone()),
+            TableUpdate::RemoveSnapshotRef { ref_name } => refs.remove(ref_name),
+            _ => None,
+        };
+    }
+    refs
+}
+
+impl Stored {
+    pub fn refs(&self) -> Result<Refs> {
+        let mut refs = in_json(&serde_json::to_vec(&self.metadata)?)?;
+        refs.extend(self.v1_refs.clone());
+        if let Some(head) = self.metadata.current_snapshot_id() {
+            let main = SnapshotReference::new(head, SnapshotRetention::branch(None, None, None));
+            refs.entry(MAIN_BRANCH.into()).or_insert(main).snapshot_id = head;
+        }
+        Ok(refs)
+    }
+}
+
+impl Table {
+    /// `main` among them.
+    pub fn refs(&self) -> Result<Refs> {
+        self.stored.refs()
+    }
+
+    /// Makes `updates` move `main` without losing the retention that it has.
+    pub fn keep_retention_of_main(&self, updates: &mut [TableUpdate]) -> Result<()> {
+        let Some(main) = self.refs()?.remove(MAIN_BRANCH) else { return Ok(()) };
+        for update in updates {
+            if let TableUpdate::SetSnapshotRef { ref_name, reference } = update
+                && ref_name == MAIN_BRANCH
+            {
+                reference.retention = main.retention.clone();
+            }
+        }
+        Ok(())
+    }
+}
