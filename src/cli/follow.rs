@@ -21,10 +21,10 @@ pub struct Launch {
     detach: bool,
     /// Do the work in this process, for containers and for hosts that end a user's processes at logout
     #[arg(long, conflicts_with = "detach")]
-    foreground: bool,
+    pub foreground: bool,
     /// Print the run as JSON
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 impl Launch {
@@ -33,7 +33,7 @@ impl Launch {
     }
 
     pub async fn run(self, service: &Service, begun: Begun, watch: Option<&str>) -> Result<ExitCode> {
-        let (host, id) = (&service.host, begun.run.migration_id.clone());
+        let host = &service.host;
         if host.home.state_is_on_nfs() {
             output::note(format!(
                 "warning: {} is on NFS, where the journal and its locks are not safe. Set HIBERG_HOME to a local disk.",
@@ -51,14 +51,20 @@ impl Launch {
                 };
                 return Ok(exit_code(&executor::keep_syncing(host, begun, watch, report).await?));
             }
-            (true, None) => in_foreground(service, begun).await?,
-            (false, _) => {
-                executor::detach(host, begun, watch)?;
-                if self.detach { host.journal.run(&id)? } else { until_it_rests(service, &id).await? }
-            }
+            _ => hand_over(service, &self, begun, watch).await?,
         };
         summary::print(service, &run, self.json).map(|()| exit_code(&run))
     }
+}
+
+/// Returns the run as it is when there is no more to follow.
+pub async fn hand_over(service: &Service, launch: &Launch, begun: Begun, watch: Option<&str>) -> Result<Run> {
+    if launch.foreground {
+        return in_foreground(service, begun).await;
+    }
+    let id = begun.run.migration_id.clone();
+    executor::detach(&service.host, begun, watch)?;
+    if launch.detach { service.host.journal.run(&id) } else { until_it_rests(service, &id).await }
 }
 
 pub fn exit_code(run: &Run) -> ExitCode {

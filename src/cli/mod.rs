@@ -5,6 +5,7 @@ mod edit;
 mod finish;
 mod follow;
 mod inspect;
+mod load;
 mod migrate;
 mod output;
 mod settings;
@@ -53,6 +54,7 @@ enum Command {
     Verify(verify::Verify),
     Complete(finish::Complete),
     Delete(finish::Delete),
+    Load(Box<load::Load>),
     #[command(flatten)]
     Edit(edit::Command),
     #[command(hide = true)]
@@ -89,6 +91,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(Command::Audit(command)) => command.run(service),
         Some(Command::Verify(command)) => command.run(service).await,
         Some(Command::Complete(command)) => command.run(service).await,
+        Some(Command::Load(command)) => command.run(service).await,
         Some(Command::Delete(command)) => command.run(service).await,
         Some(Command::Executor(command)) => command.run(service).await,
     }

@@ -63,6 +63,15 @@ pub struct SettingFlags {
     /// Migrate only the partitions that meet a SQL condition, such as "day >= '2024-01-01'"
     #[arg(long, value_name = "EXPR")]
     partitions: Option<String>,
+    /// Partition by this, such as "day(ts)" or "bucket(16, id)"; repeatable [default: as the source is]
+    #[arg(long, value_name = "TERM")]
+    partition_by: Vec<String>,
+    /// Sort each file by this, such as "id" or "ts desc"; repeatable [default: unsorted]
+    #[arg(long, value_name = "KEY")]
+    sort_by: Vec<String>,
+    /// Register the source's files instead of copying them
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
+    in_place: Option<bool>,
     /// Where the table goes [default: under its database's location]
     #[arg(long, value_name = "URI")]
     location: Option<String>,
@@ -97,6 +106,11 @@ impl SettingFlags {
             min_snapshots: self.min_snapshots.unwrap_or(base.min_snapshots),
             max_snapshot_age_seconds: self.max_snapshot_age.unwrap_or(base.max_snapshot_age_seconds),
             partitions: self.partitions.or(base.partitions),
+            partition_by: if self.partition_by.is_empty() { base.partition_by } else { self.partition_by },
+            sort_by: if self.sort_by.is_empty() { base.sort_by } else { self.sort_by },
+            in_place: self.in_place.unwrap_or(base.in_place),
+            format: base.format,
+            load: base.load,
             location: folder(self.location)?.or(base.location),
             reports: folder(self.reports)?.or(base.reports),
             accept_lake_formation: self.accept_lake_formation || base.accept_lake_formation,

@@ -33,7 +33,11 @@ pub fn print(service: &Service, run: &Run, as_json: bool) -> Result<()> {
             service.survey(run).iter().for_each(|survey| print_findings(&judge(survey, &run.settings)));
         }
         sync_every(service, run)?.into_iter().for_each(|seconds| {
-            output::line(format!("  syncs every {}, until it is cancelled or completed", duration(seconds)))
+            output::line(format!(
+                "  {}s every {}, until it is cancelled",
+                if run.run_type == RunType::Load { "load" } else { "sync" },
+                duration(seconds)
+            ))
         });
     }
     run.warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
@@ -113,6 +117,7 @@ fn print_findings(judgement: &Judgement) {
         let objects = tally.map(|tally| format!(" [{}]", counted(tally.objects, "object"))).unwrap_or_default();
         output::line(format!("  {level:8} {}{objects}", finding.sentence()));
     }
+    judgement.in_place_verdict().iter().for_each(|verdict| output::line(format!("  info     {verdict}")));
     if findings.len() > MOST_FINDINGS {
         output::line(format!("           and {} more, in the reports", count((findings.len() - MOST_FINDINGS) as u64)));
     }

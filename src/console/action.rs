@@ -91,6 +91,7 @@ actions! {
     VerifyDeep    "verify-deep"     "deep verify" Table   Looks        "Verify every value, reading both sides in full";
     Complete      "complete"        "complete" Table      Irreversible "Complete the migration, after its checklist";
     Delete        "delete"          "delete"   Table      Irreversible "Delete the Iceberg table of an unfinished migration";
+    Load          "load"            "load"     Table      MayLose      "Load Parquet files into an Iceberg table";
     Choose        "choose"          "choose"   Review     Looks        "Change the selected policy or setting";
     EditSchema    "edit-schema"     "schema"   Review     Looks        "Edit the destination schema";
     Undo          "undo"            "undo"     Review     Looks        "Undo the last change to the plan";

@@ -71,3 +71,44 @@ pub async fn sync(host: &Host, destination: TableName, options: Options) -> Resu
     }
     journalled(host, Run::new(RunType::Sync, migration.source, Some(destination), migration.settings), options)
 }
+
+/// `settings` hold the load. Where they are at their defaults, an existing table's own write settings apply.
+pub async fn load(host: &Host, destination: TableName, mut settings: Settings, limits: Limits) -> Result<Begun> {
+    settings.check()?;
+    let Some((first, create)) =
+        settings.load.as_ref().and_then(|load| Some((load.paths.first()?.clone(), load.create)))
+    else {
+        return Err(Error::refused("a load needs at least one file"));
+    };
+    match Table::load(host.catalog(&destination.catalog)?, &destination).await? {
+        None if !create => return Err(Table::not_found(&destination).hint("Check the name, or add --create.")),
+        None => {}
+        Some(table) if Migration::open(&table).is_ok() => {
+            return Err(
+                Error::refused(format!("{destination} is under migration")).hint("Complete the migration first.")
+            );
+        }
+        Some(table) => {
+            Migration::of(&table)?;
+            let (own, defaults) = (table.write_settings()?, Settings::default());
+            if (settings.codec, settings.codec_level) == (defaults.codec, defaults.codec_level) {
+                (settings.codec, settings.codec_level) = (own.codec, own.codec_level);
+            }
+            if settings.target_file_size == defaults.target_file_size {
+                settings.target_file_size = own.target_file_size;
+            }
+            settings.format_version = table.metadata().format_version() as u8;
+            if settings.format_version == 1 {
+                return Err(Error::refused(format!(
+                    "{destination} has format version 1, for which hiberg writes no snapshots"
+                ))
+                .hint("Upgrade it with ALTER TABLE … SET TBLPROPERTIES ('format-version' = '2')."));
+            }
+        }
+    }
+    journalled(
+        host,
+        Run::new(RunType::Load, SourceName::Folder(first), Some(destination), settings),
+        Options { limits, ..Default::default() },
+    )
+}

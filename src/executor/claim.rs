@@ -7,13 +7,11 @@
 use std::collections::HashMap;
 
 use iceberg::TableUpdate;
-use iceberg::spec::{
-    FormatVersion, MAIN_BRANCH, PartitionSpec, SortOrder, TableMetadataBuilder, Transform, UnboundPartitionField,
-};
+use iceberg::spec::MAIN_BRANCH;
 
 use super::Host;
 use crate::error::{Error, Kind, Result};
-use crate::model::{Codec, Run, Settings, TableName};
+use crate::model::{Run, Settings, TableName};
 use crate::plan::{Base, Judgement};
 use crate::record::{Migration, Status, mark};
 use crate::schema::{RULES_VERSION, Target};
@@ -55,19 +53,6 @@ impl Claim {
         judgement: &Judgement,
         target: &Target,
     ) -> Result<Self> {
-        let columns = target.schema.as_struct().fields();
-        let identity = |position: usize| {
-            let column = &columns[position];
-            UnboundPartitionField {
-                source_id: column.id,
-                field_id: None,
-                name: column.name.clone(),
-                transform: Transform::Identity,
-            }
-        };
-        let spec = PartitionSpec::builder(target.schema.clone())
-            .add_unbound_fields(target.key_columns().into_iter().flatten().map(identity))?
-            .build()?;
         let migration = Migration {
             status: Status::Migrating,
             source: run.source.clone(),
@@ -81,19 +66,8 @@ impl Claim {
             spec_id: 0,
         };
         let mut properties = migration.properties()?;
-        properties.extend(standard_properties(&run.settings));
         properties.insert(CLAIM.into(), run.migration_id.clone());
-        let version = if run.settings.format_version >= 3 { FormatVersion::V3 } else { FormatVersion::V2 };
-        let location = judgement.location.clone().ok_or_else(|| Error::internal("an approved plan has no location"))?;
-        let metadata = TableMetadataBuilder::new(
-            (*target.schema).clone(),
-            spec,
-            SortOrder::unsorted_order(),
-            location,
-            version,
-            properties,
-        )?;
-        let table = Table::create(host.catalog(&name.catalog)?, name, metadata.build()?.metadata).await?;
+        let table = Table::create(host.catalog(&name.catalog)?, name, judgement.first_metadata(properties)?).await?;
         Ok(Self::hold(table, &run.migration_id, None, None))
     }
 
@@ -109,7 +83,13 @@ impl Claim {
     }
 
     /// Takes the table for a sync. The same commit rolls back what the plan discards, and sets the plan's schema.
-    pub async fn take_for_sync(table: Table, run: &str, base: &Base, target: &Target) -> Result<Self> {
+    pub async fn take_for_sync(
+        table: Table,
+        run: &str,
+        base: &Base,
+        target: &Target,
+        properties: HashMap<String, String>,
+    ) -> Result<Self> {
         let mut migration = Migration::open(&table)?;
         let mut updates = match base.own_head {
             own_head if own_head == base.head => Vec::new(),
@@ -129,7 +109,7 @@ impl Claim {
         }
         let known = migration.source_positions.len();
         migration.source_positions.extend(target.declared.positions().into_iter().skip(known));
-        updates.push(set(migration.properties()?));
+        updates.push(set(migration.properties()?.into_iter().chain(properties).collect()));
         Self::take(table, run, updates, base.own_head).await
     }
 
@@ -169,24 +149,4 @@ impl Claim {
     pub async fn release(&mut self) -> Result<()> {
         self.commit(vec![Self::release_update()]).await
     }
-}
-
-/// So that other engines carry on after Complete as the migration began.
-fn standard_properties(settings: &Settings) -> impl Iterator<Item = (String, String)> {
-    let level = settings
-        .codec_level
-        .filter(|_| settings.codec != Codec::Uncompressed)
-        .map(|level| ("write.parquet.compression-level", level.to_string()));
-    let properties = [
-        ("write.format.default", "parquet".to_owned()),
-        ("write.parquet.compression-codec", settings.codec.to_string()),
-        ("write.target-file-size-bytes", settings.target_file_size.to_string()),
-        ("write.metadata.delete-after-commit.enabled", "true".into()),
-        ("history.expire.min-snapshots-to-keep", settings.min_snapshots.to_string()),
-        (
-            "history.expire.max-snapshot-age-ms",
-            settings.max_snapshot_age_seconds.saturating_mul(1000).min(i64::MAX as u64).to_string(),
-        ),
-    ];
-    properties.into_iter().chain(level).map(|(key, value)| (key.to_owned(), value))
 }

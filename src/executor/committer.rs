@@ -175,40 +175,20 @@ impl<'a> Committer<'a> {
         self.leave_out_moved(&mut groups).await?;
         let swaps = || groups.iter().filter_map(|(_, swap)| swap.as_ref());
         let results = || groups.iter().flat_map(|(units, _)| units);
-        let new_inputs = || {
-            results().flat_map(|result| {
-                result.record.inputs[result.kept..].iter().map(move |input| (&result.record.partition, input))
-            })
-        };
         let snapshot = NewSnapshot {
             added: results().flat_map(|result| result.files.iter().cloned()).collect(),
             removed: swaps().flat_map(|swap| swap.replaced.iter().cloned()).collect(),
-            same_rows: new_inputs().next().is_none() && swaps().all(|swap| swap.listing.is_none()),
+            same_rows: results().all(|result| result.kept == result.record.inputs.len())
+                && swaps().all(|swap| swap.listing.is_none()),
             marks: HashMap::new(),
         };
         if snapshot.added.is_empty() && snapshot.removed.is_empty() {
             return Ok(());
         }
-        let files = snapshot.added.len() as u64;
+        let files = snapshot.added.len();
         let id = self.claim.commit_snapshot(&self.run.run_type.to_string(), snapshot, Vec::new()).await?;
-
         self.record.remember_written(results())?;
-        let outcomes = new_inputs().map(|(partition, input)| {
-            let outcome = Outcome {
-                status: ObjectStatus::Migrated,
-                error: None,
-                values_set_null: input.values_set_null,
-                lost_columns: input.lost_columns.clone(),
-            };
-            (partition.as_str(), input.object.uri.as_str(), outcome)
-        });
-        self.execution.record_outcomes(outcomes.collect(), new_inputs().map(|(_, input)| input.rows).sum())?;
-        let committed = |run: &mut Run| {
-            run.migration_stats.snapshots_committed += 1;
-            run.note(format!("committed snapshot {id} with {}", counted(files, "new file")));
-            Ok(())
-        };
-        self.execution.host.journal.update(&self.execution.id, committed).map(drop)
+        self.execution.record_commit(results(), (id, files))
     }
 
     /// Lists the partitions that lose rows once more. One that has moved may have been planned in the middle of an overwrite.
@@ -240,6 +220,30 @@ impl<'a> Committer<'a> {
 }
 
 impl Execution {
+    /// Takes the snapshot's id and its number of new files.
+    pub(super) fn record_commit<'a>(
+        &self,
+        results: impl Iterator<Item = &'a UnitResult>,
+        (id, files): (i64, usize),
+    ) -> Result<()> {
+        let (mut outcomes, mut rows) = (Vec::new(), 0);
+        for result in results {
+            for input in &result.record.inputs[result.kept..] {
+                let (values_set_null, lost_columns) = (input.values_set_null, input.lost_columns.clone());
+                let outcome = Outcome { status: ObjectStatus::Migrated, error: None, values_set_null, lost_columns };
+                outcomes.push((result.record.partition.as_str(), input.object.uri.as_str(), outcome));
+                rows += input.rows;
+            }
+        }
+        self.record_outcomes(outcomes, rows)?;
+        let committed = |run: &mut Run| {
+            run.migration_stats.snapshots_committed += 1;
+            run.note(format!("committed snapshot {id} with {}", counted(files as u64, "new file")));
+            Ok(())
+        };
+        self.host.journal.update(&self.id, committed).map(drop)
+    }
+
     /// Each outcome comes with its object's partition and URI. `rows` is the sum over the migrated ones.
     pub(super) fn record_outcomes(&self, outcomes: Vec<(&str, &str, Outcome)>, rows: u64) -> Result<()> {
         if outcomes.is_empty() {

@@ -15,6 +15,7 @@ use crate::plan::{PartitionPlan, Survey, judge, pack};
 use crate::record::Record;
 use crate::rewrite::{Engine, Reader, Rewriter};
 use crate::schema::Target;
+use crate::table::Table;
 use crate::table::paths::Paths;
 
 impl Execution {
@@ -52,7 +53,7 @@ impl Execution {
                 }
                 let own_head = base.own_head.and_then(|id| table.metadata().snapshot_by_id(id));
                 let record = Record::load(&table, own_head, host.journal.clone()).await?;
-                (Claim::take_for_sync(table, &self.id, base, target).await?, record)
+                (Claim::take_for_sync(table, &self.id, base, target, judgement.properties()).await?, record)
             }
         };
         // Creating a table renumbers its fields, so files are written with the schema that came back.
@@ -69,27 +70,8 @@ impl Execution {
         record: &Record,
         target: Arc<Target>,
     ) -> Result<Copied> {
-        let engine = Engine::new(
-            self.budget,
-            self.footers.clone(),
-            self.meter.paused.clone(),
-            self.host.home.private_folder("spill")?,
-        )?;
-        let engine = Arc::new(engine);
-        let reader =
-            Reader::new(engine.clone(), target, self.host.source_store(&run.source)?, claim.table.store().clone())?;
-        let folder = Paths::of(claim.table.metadata()).run_folder(&self.id);
-        let rewriter = Arc::new(Rewriter::new(reader, folder, self.meter.rows_rewritten.clone())?);
-
         let (sender, finished) = mpsc::channel(256);
-        let feed = async {
-            let fed = self.feed(run, survey, record, &engine, &rewriter, &sender).await;
-            if let Err(error) = fed {
-                let _ = sender.send(Err(error)).await;
-            }
-            drop(sender);
-            std::future::pending().await
-        };
+        let feed = self.feed_all(run, survey, self.rewriter(run, &claim.table, target)?, record, sender);
         let committer = Committer::new(self, run, claim, record, survey);
         tokio::select! {
             copied = committer.run(finished) => copied,
@@ -97,12 +79,38 @@ impl Execution {
         }
     }
 
+    pub(super) fn rewriter(&self, run: &Run, table: &Table, target: Arc<Target>) -> Result<Arc<Rewriter>> {
+        let spill = self.host.home.private_folder("spill")?;
+        let engine = Engine::new(self.budget, self.footers.clone(), self.meter.paused.clone(), spill)?;
+        let reader = Reader::new(engine.into(), target, self.host.source_store(&run.source)?, table.store().clone())?;
+        let metadata = table.metadata();
+        let rewriter =
+            Rewriter::new(reader, Paths::of(metadata).run_folder(&self.id), self.meter.rows_rewritten.clone())?;
+        rewriter.shaped(metadata.default_partition_spec(), metadata.default_sort_order()).map(Arc::new)
+    }
+
+    /// Sends every unit's result, or the error that stops them, and then closes the channel. It never returns, so that
+    /// the receiver decides when the work ends.
+    pub(super) async fn feed_all<T>(
+        &self,
+        run: &Run,
+        survey: &Survey,
+        rewriter: Arc<Rewriter>,
+        record: &Record,
+        sender: mpsc::Sender<Result<Finished>>,
+    ) -> T {
+        if let Err(error) = self.feed(run, survey, record, &rewriter, &sender).await {
+            let _ = sender.send(Err(error)).await;
+        }
+        drop(sender);
+        std::future::pending().await
+    }
+
     async fn feed(
         &self,
         run: &Run,
         survey: &Survey,
         record: &Record,
-        engine: &Engine,
         rewriter: &Arc<Rewriter>,
         sender: &mpsc::Sender<Result<Finished>>,
     ) -> Result<()> {
@@ -111,7 +119,7 @@ impl Execution {
             let objects = self.objects_with_rows(&record.owner, name)?;
             let plan = self.host.journal.partition_plan::<PartitionPlan>(&self.id, name)?;
             let leaving = plan.as_ref().map(|plan| plan.leaving.clone()).unwrap_or_default();
-            let packed = pack(record, name, objects, &leaving, run.settings.target_file_size).await?;
+            let packed = pack(record, name, objects, &leaving, &run.settings).await?;
             let swap = (!packed.replaced.is_empty()).then(|| {
                 let listing = plan.map(|plan| plan.digest);
                 Arc::new(Swap {
@@ -126,7 +134,7 @@ impl Execution {
                 let _ = sender.send(Ok(Finished { result: None, swap: swap.clone() })).await;
             }
             for unit in packed.units {
-                let memory = engine.admit_unit(unit.bytes_to_read()).await?;
+                let memory = rewriter.engine().admit_unit(unit.bytes_to_read()).await?;
                 let (rewriter, sender, swap) = (rewriter.clone(), sender.clone(), swap.clone());
                 units.spawn(async move {
                     let finished = rewriter.rewrite(unit).await.map(|result| Finished { result: Some(result), swap });

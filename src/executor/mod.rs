@@ -5,6 +5,8 @@ mod claim;
 mod committer;
 mod copy;
 mod host;
+mod load;
+mod load_commit;
 mod meter;
 mod planning;
 mod process;
@@ -57,7 +59,7 @@ pub async fn execute(host: &Arc<Host>, begun: Begun) -> Result<Run> {
     let limits = begun.run.limits.or(host.config.limits());
     let budget = Budget::new(limits);
     host.traffic.limit_bandwidth(limits.max_bandwidth);
-    let goes_on = begun.run.run_type != RunType::Plan && !begun.run.review;
+    let goes_on = begun.run.run_type != RunType::Plan && !begun.run.review && !begun.run.settings.in_place;
     let footers = Arc::new(Footers::holding_up_to(if goes_on { budget.memory / 2 } else { 0 }));
     let execution =
         Execution { meter: Meter::new(host.traffic.clone()), host: host.clone(), id: id.clone(), budget, footers };
@@ -118,7 +120,11 @@ impl Execution {
             return Ok(Ending::Cancelled);
         };
         let run = self.enter(State::Migrating)?;
-        let ending = if run.state == State::Cancelling { Ok(Ending::Cancelled) } else { self.copy(&run).await };
+        let ending = match (&run.destination, &run.settings.load) {
+            _ if run.state == State::Cancelling => Ok(Ending::Cancelled),
+            (Some(name), Some(load)) => self.load(&run, name, load).await,
+            _ => self.copy(&run).await,
+        };
         drop(slot);
         ending
     }

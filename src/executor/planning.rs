@@ -28,12 +28,17 @@ pub fn record_judgement(run: &mut Run, judgement: &Judgement) {
 impl Execution {
     /// `None` if the copy may begin.
     pub(super) async fn plan(&self, run: &Run) -> Result<Option<Ending>> {
-        let (survey, judgement) = match (&run.destination, run.run_type) {
-            (Some(destination), RunType::Sync) => self.plan_sync(run, destination).await?,
+        let (survey, judgement) = match (&run.destination, &run.settings.load) {
+            (Some(destination), Some(load)) => self.plan_load(run, destination, load).await?,
+            (Some(destination), None) if run.run_type == RunType::Sync => self.plan_sync(run, destination).await?,
             _ => self.plan_start(run).await?,
         };
+        let is_idle = run.settings.load.as_ref().is_some_and(|load| load.watching)
+            && judgement.stats.rows_planned + judgement.stats.objects_blocked == 0;
         self.host.journal.save_survey(&self.id, &survey)?;
         let ending = match (&judgement.failure, run.run_type) {
+            // A watching load that finds no new rows has nothing to commit, and maybe no schema to make a table from.
+            _ if is_idle => Some(Ending::Succeeded),
             // A Start's settings can be changed in review, so a blocker there is not the end.
             (_, RunType::Start) if run.review => Some(Ending::Review),
             (Some(failure), _) => Some(Ending::Failed(failure.clone())),
@@ -85,15 +90,11 @@ impl Execution {
             return Err(beyond_repair(format!("{} belongs to no whole unit of the migration", stranger.path)));
         }
         let base = Base {
-            table_uuid: metadata.uuid(),
-            head: metadata.current_snapshot_id(),
-            current_schema_id: metadata.current_schema_id(),
             own_head: own_head.map(|snapshot| snapshot.snapshot_id()),
             schema: schema.clone(),
-            last_column_id: metadata.last_column_id(),
             pinned: migration.pinned.clone(),
-            location: metadata.location().into(),
             rows: record.rows(),
+            ..Base::of(&table)?
         };
         let source = self.host.source(&run.source, &run.settings, Some(&migration.source_keys)).await?;
         migration.ensure_same_positions(&source.declared)?;
@@ -112,7 +113,7 @@ impl Execution {
         }
     }
 
-    fn inspector<'a>(
+    pub(super) fn inspector<'a>(
         &'a self,
         run: &'a Run,
         source: Arc<crate::hive::Source>,

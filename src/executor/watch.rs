@@ -1,4 +1,4 @@
-//! `sync --every`: syncs again and again, until it is cancelled or the migration is no longer open.
+//! `--every`: syncs or loads again and again, until it is cancelled or the migration is no longer open.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -27,9 +27,14 @@ pub async fn keep_syncing(
         }
         // Opened anew each time, so that it picks up fresh credentials.
         let host = Arc::new(Host::open(host.home.clone())?);
-        match begin::sync(&host, destination.clone(), begin::Options { limits: last.limits, ..Default::default() })
-            .await
-        {
+        let begun = match last.settings.load {
+            Some(_) => begin::load(&host, destination.clone(), last.settings.clone(), last.limits).await,
+            None => {
+                begin::sync(&host, destination.clone(), begin::Options { limits: last.limits, ..Default::default() })
+                    .await
+            }
+        };
+        match begun {
             Ok(begun) => {
                 last = execute(&host, begun).await?;
                 report(Ok(&last));
@@ -37,7 +42,9 @@ pub async fn keep_syncing(
             Err(error) => {
                 report(Err(&error));
                 let open = host.table(&destination).await.and_then(|table| Migration::open(&table));
-                if open.is_err_and(|error| matches!(error.kind, Kind::Refused | Kind::NotFound)) {
+                if last.settings.load.is_none()
+                    && open.is_err_and(|error| matches!(error.kind, Kind::Refused | Kind::NotFound))
+                {
                     host.journal.end_watch(&destination)?;
                 }
             }

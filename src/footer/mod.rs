@@ -26,6 +26,8 @@ pub const MAX_FOOTER_BYTES: u64 = 128 << 20;
 pub const SMALL_OBJECT_BYTES: u64 = 1 << 20;
 /// Enough for most footers.
 const TAIL_BYTES: u64 = 64 << 10;
+/// On average over a row group. A row is decoded whole.
+const MAX_VALUES_IN_A_ROW: i64 = 1 << 24;
 const MAX_ROW_GROUP_ROWS: i64 = i32::MAX as i64;
 
 pub struct Footer {
@@ -43,6 +45,7 @@ pub struct Footer {
 pub struct Footers {
     schemas: Mutex<HashMap<u128, (SchemaDescPtr, Arc<FileSchema>)>>,
     held: Mutex<Held>,
+    with_bounds: bool,
 }
 
 /// Small objects that were fetched whole for their footers, and that the copy therefore need not fetch again.
@@ -56,6 +59,11 @@ struct Held {
 impl Footers {
     pub fn holding_up_to(limit: u64) -> Self {
         Self { held: Mutex::new(Held { limit, ..Default::default() }), ..Default::default() }
+    }
+
+    /// Keeps the writer's bounds too, for files that are registered unread. A copy measures its own.
+    pub fn with_bounds() -> Self {
+        Self { with_bounds: true, ..Default::default() }
     }
 
     pub fn held_bytes(&self) -> u64 {
@@ -109,7 +117,7 @@ impl Footers {
         let length = footer_length(tail, size)?;
         let start =
             tail.len().checked_sub(length + 8).ok_or_else(|| corrupt("its footer changed between two reads"))?;
-        let (thrift, schema) = sieve::sieve(&tail[start..start + length])?;
+        let (thrift, schema) = sieve::sieve(&tail[start..start + length], self.with_bounds)?;
         let schema_id = xxhash_rust::xxh3::xxh3_128(&thrift[schema]);
         let known = locked(&self.schemas).get(&schema_id).cloned();
         let options =
@@ -209,6 +217,12 @@ fn check_row_groups(metadata: &ParquetMetaData, data_end: u64) -> Result<u64> {
                 return Err(Error::new(Kind::Unsupported, "the object is a summary whose data lies in other files"));
             } else if range.start < 4 || range.end > data_end || range.is_empty() || chunk.uncompressed_size() < 0 {
                 return Err(corrupt(format!("column {column} lies outside the object")));
+            } else if chunk.num_values() / group.num_rows() > MAX_VALUES_IN_A_ROW {
+                let limit = text::count(MAX_VALUES_IN_A_ROW as u64);
+                return Err(Error::new(
+                    Kind::Unsupported,
+                    format!("column {column} has more than {limit} values in a row"),
+                ));
             } else if flat && chunk.num_values() < group.num_rows() {
                 return Err(corrupt(format!("column {column} has fewer values than its row group has rows")));
             }

@@ -18,6 +18,8 @@ enum Shape {
     Byte,
     Integer,
     Bytes,
+    /// Bytes that are kept only where bounds are asked for.
+    Bound,
     List(&'static Shape),
     Struct(&'static [(i64, Shape)]),
     /// Kept as it is.
@@ -43,7 +45,7 @@ const SCHEMA_ELEMENT: Shape = Struct(&[
     (9, Integer),
     (10, Struct(LOGICAL_TYPE)),
 ]);
-/// Of the statistics only the count of nulls: bounds are measured, never taken from a writer.
+/// Of the statistics never the deprecated bounds, whose order old writers got wrong.
 const COLUMN: Shape = Struct(&[
     (1, Integer),
     (2, List(&Integer)),
@@ -54,7 +56,7 @@ const COLUMN: Shape = Struct(&[
     (7, Integer),
     (9, Integer),
     (11, Integer),
-    (12, Struct(&[(3, Integer)])),
+    (12, Struct(&[(3, Integer), (5, Bound), (6, Bound)])),
 ]);
 const ROW_GROUP: Shape =
     Struct(&[(1, List(&Struct(&[(1, Bytes), (2, Integer), (3, COLUMN), (8, Opaque)]))), (2, Integer), (3, Integer)]);
@@ -75,7 +77,7 @@ impl Shape {
             (Boolean, 1 | 2)
                 | (Byte, BYTE)
                 | (Integer, 4..=6)
-                | (Bytes, BINARY)
+                | (Bytes | Bound, BINARY)
                 | (List(_), LIST)
                 | (Struct(_) | Opaque, STRUCT)
         )
@@ -83,9 +85,13 @@ impl Shape {
 }
 
 /// Returns the sieved footer, and where the schema lies in it.
-pub fn sieve(thrift: &[u8]) -> Result<(Vec<u8>, Range<usize>)> {
-    let mut sieve =
-        Sieve { reader: Reader { bytes: thrift, at: 0 }, kept: Vec::with_capacity(thrift.len()), schema: None };
+pub fn sieve(thrift: &[u8], with_bounds: bool) -> Result<(Vec<u8>, Range<usize>)> {
+    let mut sieve = Sieve {
+        reader: Reader { bytes: thrift, at: 0 },
+        kept: Vec::with_capacity(thrift.len()),
+        schema: None,
+        with_bounds,
+    };
     sieve.fields(FILE, 0)?;
     let schema = sieve.schema.ok_or_else(|| corrupt("its footer has no schema"))?;
     check_limits(Reader { bytes: &sieve.kept[schema.clone()], at: 0 })?;
@@ -95,6 +101,7 @@ pub fn sieve(thrift: &[u8]) -> Result<(Vec<u8>, Range<usize>)> {
 struct Sieve<'a> {
     reader: Reader<'a>,
     kept: Vec<u8>,
+    with_bounds: bool,
     schema: Option<Range<usize>>,
 }
 
@@ -105,7 +112,9 @@ impl Sieve<'_> {
         let (mut id, mut last_kept) = (0, 0);
         while let Some(kind) = self.reader.field(&mut id)? {
             let shape = known.iter().find(|(known, _)| *known == id).map(|(_, shape)| shape);
-            let shape = shape.or((is_union && id < 64).then_some(&EMPTY));
+            let shape = shape
+                .filter(|shape| self.with_bounds || !matches!(shape, Bound))
+                .or((is_union && id < 64).then_some(&EMPTY));
             let Some(shape) = shape.filter(|shape| shape.takes(kind) && id > last_kept) else {
                 self.reader.skip(kind, depth)?;
                 continue;
@@ -193,11 +202,11 @@ mod tests {
     #[test]
     fn a_private_field_that_reuses_a_standard_id_is_left_out() {
         let (standard, list_as_field_11) = (b"\x15\x02", b"\xa9\x25\x02\x04");
-        assert_eq!(sieve(&footer(&[&standard[..], list_as_field_11].concat())).unwrap().0, footer(standard));
+        assert_eq!(sieve(&footer(&[&standard[..], list_as_field_11].concat()), false).unwrap().0, footer(standard));
     }
 
     #[test]
     fn a_list_that_claims_more_than_the_footer_holds_is_refused() {
-        assert_eq!(sieve(b"\x15\x02\x19\xfc\xff\xff\xff\xff\x07\x00").unwrap_err().kind, Kind::Corrupt);
+        assert_eq!(sieve(b"\x15\x02\x19\xfc\xff\xff\xff\xff\x07\x00", false).unwrap_err().kind, Kind::Corrupt);
     }
 }

@@ -43,12 +43,17 @@ fn required(name: &str, source_type: SourceType) -> Field {
     Field { required: true, ..Field::optional(name, source_type) }
 }
 
+fn id(node: &Type) -> Option<i32> {
+    node.get_basic_info().has_id().then(|| node.get_basic_info().id())
+}
+
 fn field(name: &str, node: &Type, depth: usize) -> Result<Field> {
-    Ok(match repetition(node) {
+    let field = match repetition(node) {
         Repetition::REQUIRED => required(name, content(node, depth)?),
         Repetition::OPTIONAL => Field::optional(name, content(node, depth)?),
         Repetition::REPEATED => required(name, SourceType::List(required("element", content(node, depth + 1)?).into())),
-    })
+    };
+    Ok(Field { id: id(node), ..field })
 }
 
 /// A node's type, whatever its own repetition.
@@ -77,7 +82,7 @@ fn content(node: &Type, depth: usize) -> Result<SourceType> {
         }
         _ if !is_map && annotation != ConvertedType::LIST => return structure(node, depth),
         [only] if is_map || !is_the_element(only) => SourceType::List(field("element", only, depth + 1)?.into()),
-        _ => SourceType::List(required("element", content(repeated, depth + 1)?).into()),
+        _ => SourceType::List(Field { id: id(repeated), ..required("element", content(repeated, depth + 1)?) }.into()),
     })
 }
 

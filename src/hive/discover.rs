@@ -122,6 +122,19 @@ impl Source {
     async fn find_partitions(&self) -> Result<Discovery> {
         let keys = self.declared.key_names();
         let located = match &self.layout {
+            Layout::Files(files) => {
+                let partition = |(name, objects): (&String, &Vec<Object>)| Partition {
+                    name: name.clone(),
+                    locations: Vec::new(),
+                    listed: objects.clone(),
+                };
+                let roots = files.values().flatten().map(|object| object.uri.clone()).collect();
+                return Ok(Discovery {
+                    partitions: files.iter().map(partition).collect(),
+                    roots,
+                    ..Default::default()
+                });
+            }
             Layout::Unpartitioned => Vec::new(),
             Layout::Folders => folder::partitions(&self.store, &self.location, &keys).await?,
             Layout::Projected(projection) => projection.partitions(&self.store).await?,

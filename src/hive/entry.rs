@@ -153,6 +153,7 @@ impl Entry {
             columns: fields(&self.storage_descriptor.columns),
             keys: fields(&self.partition_keys),
             by_position: self.storage_descriptor.by_position().unwrap_or(self.is_on(BY_POSITION)),
+            files_outrank_keys: false,
         };
         spark::replace_placeholder(self, &mut declared)?;
         declared.by_position &= !declared.columns.is_empty();

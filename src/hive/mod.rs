@@ -3,6 +3,7 @@
 mod date_pattern;
 mod discover;
 mod entry;
+mod files;
 mod filter;
 pub mod folder;
 mod glue;
@@ -37,6 +38,8 @@ enum Layout {
     /// `key=value` folders.
     Folders,
     Projected(Projection),
+    /// The files of a load, by partition.
+    Files(std::collections::BTreeMap<String, Vec<crate::model::Object>>),
 }
 
 /// A source table, which is only ever read.

@@ -14,7 +14,8 @@ impl Journal {
         self.latest(&run.subject())?;
         let lock = self.lock(&run.migration_id)?;
         let inserted = self.write(|journal| {
-            if run.destination.is_some() {
+            // Loads do not exclude one another: their commits race as any writer's do.
+            if run.destination.is_some() && run.settings.load.is_none() {
                 documents::<Run>(journal, LATEST, [run.subject()])?.iter().try_for_each(Self::ensure_ended)?;
             }
             journal.execute(

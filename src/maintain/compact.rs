@@ -37,7 +37,7 @@ pub struct Compaction {
     pub target_file_size: u64,
     pub sorted: bool,
     pub files_left_for_deletes: u64,
-    pub files_left_not_parquet: u64,
+    pub files_left_for_format: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -72,7 +72,7 @@ impl Compaction {
             target_file_size,
             sorted: !metadata.default_sort_order().is_unsorted(),
             files_left_for_deletes: selection.with_deletes,
-            files_left_not_parquet: selection.not_parquet,
+            files_left_for_format: selection.in_other_format,
             groups: selection.groups,
         })
     }
@@ -93,8 +93,10 @@ impl Compaction {
 
     /// What is left alone, and why.
     pub fn notes(&self) -> Vec<String> {
-        let reasons =
-            [(self.files_left_for_deletes, "delete files may apply"), (self.files_left_not_parquet, "not Parquet")];
+        let reasons = [
+            (self.files_left_for_deletes, "delete files may apply"),
+            (self.files_left_for_format, "neither Parquet nor Avro"),
+        ];
         let left = reasons.into_iter().filter(|&(files, _)| files > 0);
         left.map(|(files, reason)| format!("{} left alone: {reason}", counted(files, "file"))).collect()
     }

@@ -2,8 +2,10 @@
 
 mod compact;
 mod expire;
+mod retype;
 mod select;
 
 pub use compact::{Compacted, Compaction};
 pub use expire::Expiry;
+pub use retype::retype;
 pub use select::table_file;

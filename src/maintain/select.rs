@@ -51,7 +51,7 @@ pub struct Selection {
     /// Each lies in one partition.
     pub groups: Vec<Vec<HeadFile>>,
     pub with_deletes: u64,
-    pub not_parquet: u64,
+    pub in_other_format: u64,
 }
 
 /// As in Iceberg's own compaction, a file is the wrong size below 75% of the target and above 180%.
@@ -64,8 +64,8 @@ pub fn select(files: &[HeadFile], table: &TableMetadata, target: u64) -> Selecti
     let (deletes, mut selection, mut partitions) =
         (Deletes::among(files, table), Selection::default(), BTreeMap::<_, Vec<_>>::new());
     for file in files.iter().filter(|file| !file.is_delete_file && (is_small(file) || is_wrong_alone(file))) {
-        if !file.file.format.eq_ignore_ascii_case("parquet") {
-            selection.not_parquet += 1;
+        if !["parquet", "avro"].iter().any(|format| file.file.format.eq_ignore_ascii_case(format)) {
+            selection.in_other_format += 1;
         } else if deletes.may_touch(file) {
             selection.with_deletes += 1;
         } else {
@@ -106,6 +106,7 @@ pub fn table_file(file: &HeadFile, table: &TableMetadata) -> TableFile {
     TableFile {
         object: Object { uri: file.file.path.clone(), etag: String::new(), size: file.file.bytes },
         rows: file.file.rows,
+        is_avro: file.file.format.eq_ignore_ascii_case("avro"),
         identities: identities.collect(),
         lineage: first_row_id.map(|id| (id, file.sequence_number)),
     }

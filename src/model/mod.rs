@@ -2,6 +2,7 @@
 
 mod finding;
 pub mod json;
+mod load;
 mod name;
 pub mod partition_name;
 mod run;
@@ -10,6 +11,7 @@ pub mod text;
 mod unit;
 
 pub use finding::*;
+pub use load::*;
 pub use name::*;
 pub use run::*;
 pub use settings::*;

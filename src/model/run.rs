@@ -27,6 +27,7 @@ pub enum RunType {
     Plan,
     Start,
     Sync,
+    Load,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

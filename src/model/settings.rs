@@ -3,7 +3,7 @@
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
 
-use super::text;
+use super::{Load, LoadMode, text};
 use crate::error::{Error, Kind, Result};
 
 macro_rules! choice {
@@ -35,6 +35,7 @@ choice!(BadObjects { Fail, Skip });
 choice!(StrayObjects { Fail, Skip, Include });
 choice!(SourceDeletes { Mirror, Keep });
 choice!(SchemaEvolution { None, Additive, Compatible });
+choice!(FileFormat { Parquet, Avro });
 choice!(Codec { Zstd, Snappy, Gzip, Uncompressed });
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +59,14 @@ pub struct Settings {
     pub min_snapshots: u32,
     pub max_snapshot_age_seconds: u64,
     pub partitions: Option<String>,
+    /// As they were typed, such as `day(ts)`. Empty keeps the source's partitioning.
+    pub partition_by: Vec<String>,
+    pub sort_by: Vec<String>,
+    /// Whether the source's files are registered instead of copied.
+    pub in_place: bool,
+    pub format: FileFormat,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load: Option<Load>,
     pub location: Option<String>,
     pub reports: Option<String>,
     pub accept_lake_formation: bool,
@@ -82,6 +91,11 @@ impl Default for Settings {
             min_snapshots: 3,
             max_snapshot_age_seconds: 120 * 3600,
             partitions: None,
+            partition_by: Vec::new(),
+            sort_by: Vec::new(),
+            in_place: false,
+            format: Default::default(),
+            load: None,
             location: None,
             reports: None,
             accept_lake_formation: false,
@@ -120,7 +134,44 @@ impl Settings {
         if self.min_snapshots == 0 {
             return wrong("--min-snapshots is at least 1".into());
         }
-        Ok(())
+        self.contradiction().map_or(Ok(()), |cause| wrong(cause.into()))
+    }
+
+    /// Whether a migration's rows leave the partitions and the order that the source has them in.
+    pub fn reshapes(&self) -> bool {
+        !self.partition_by.is_empty() || !self.sort_by.is_empty()
+    }
+
+    fn contradiction(&self) -> Option<&'static str> {
+        let keeps = self.source_deletes == SourceDeletes::Keep;
+        Some(match &self.load {
+            None if self.in_place && self.reshapes() => {
+                "--in-place moves no rows, so it cannot partition or sort them anew"
+            }
+            None if self.in_place && keeps => "--in-place has no copy with which to keep a deleted object's rows",
+            None => return None,
+            Some(_)
+                if keeps
+                    || self.stray_objects.is_some()
+                    || self.partitions.is_some()
+                    || self.bad_objects == BadObjects::Skip =>
+            {
+                "--source-deletes, --stray-objects, --partitions and --bad-objects are for migrations, and a load is all or nothing"
+            }
+            Some(load)
+                if self.in_place
+                    && (!self.sort_by.is_empty() || self.format != FileFormat::Parquet || load.allow_rewrite) =>
+            {
+                "--register writes no data files, so --sort-by, --format and --allow-rewrite do not apply"
+            }
+            Some(load) if load.allow_rewrite && self.schema_evolution != SchemaEvolution::Compatible => {
+                "--allow-rewrite needs --schema-evolution compatible"
+            }
+            Some(load) if load.watching && load.mode != LoadMode::Append => {
+                "--every only appends, since each batch of new files would replace the last"
+            }
+            Some(_) => return None,
+        })
     }
 
     /// The flags that give these settings, but for `--schema`, whose file is not kept.
@@ -130,11 +181,13 @@ impl Settings {
         changed
             .flat_map(|((flag, value), _)| [Some(format!("--{flag}")), value.filter(|value| !value.is_empty())])
             .flatten()
+            .chain(self.partition_by.iter().map(|term| format!("--partition-by={term}")))
+            .chain(self.sort_by.iter().map(|key| format!("--sort-by={key}")))
             .collect()
     }
 
     /// Each flag with its value: empty for a switch that is on, and `None` where it is not given.
-    fn flag_values(&self) -> [(&'static str, Option<String>); 18] {
+    fn flag_values(&self) -> [(&'static str, Option<String>); 20] {
         let switch = |on: bool| on.then(String::new);
         [
             ("unmatched-source-fields", Some(self.unmatched_source_fields.to_string())),
@@ -152,6 +205,8 @@ impl Settings {
             ("min-snapshots", Some(self.min_snapshots.to_string())),
             ("max-snapshot-age", Some(format!("{}s", self.max_snapshot_age_seconds))),
             ("partitions", self.partitions.clone()),
+            ("in-place", switch(self.in_place)),
+            ("format", Some(self.format.to_string())),
             ("location", self.location.clone()),
             ("reports", self.reports.clone()),
             ("accept-lake-formation", switch(self.accept_lake_formation)),

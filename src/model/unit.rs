@@ -30,13 +30,20 @@ impl Object {
 #[serde(rename_all = "camelCase")]
 pub struct Input {
     pub object: Object,
-    /// Where its rows begin, counted through the unit's files in order.
+    /// Where its rows begin, counted through the unit's files in order. It means nothing once they are reshaped.
     pub first_row: u64,
     pub rows: u64,
     /// The columns that a policy dropped, or set to null in whole or in part.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost_columns: Vec<LostColumn>,
     pub values_set_null: u64,
+}
+
+impl Input {
+    /// An object that is a data file by itself.
+    pub fn whole(object: Object, rows: u64) -> Self {
+        Self { object, first_row: 0, rows, lost_columns: Vec::new(), values_set_null: 0 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -70,7 +77,9 @@ pub struct KeptRows {
 pub struct Unit {
     pub partition: String,
     pub kept_rows: Vec<KeptRows>,
-    /// The inputs that `kept_rows` came from, in the same order.
+    /// Source objects whose rows are kept too, but cannot be found again in reshaped files. Each with its number of rows.
+    pub reread: Vec<(Object, u64)>,
+    /// The inputs that `kept_rows` and `reread` came from; in the same order, unless the unit is reshaped.
     pub kept_inputs: Vec<Input>,
     /// Each with its number of rows.
     pub objects: Vec<(Object, u64)>,
@@ -83,7 +92,7 @@ impl Unit {
 
     pub fn bytes_to_read(&self) -> u64 {
         let kept = self.kept_rows.iter().map(|kept| kept.file.size);
-        kept.chain(self.objects.iter().map(|(object, _)| object.size)).sum()
+        kept.chain(self.objects.iter().chain(&self.reread).map(|(object, _)| object.size)).sum()
     }
 }
 
@@ -117,4 +126,12 @@ pub struct DataFile {
     pub split_offsets: Vec<i64>,
     pub sort_order_id: Option<i64>,
     pub first_row_id: Option<i64>,
+    pub origin: Option<Origin>,
+}
+
+/// The record of a file that was migrated in place, kept in its manifest entry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub etag: String,
+    pub partition: String,
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use iceberg::spec::{FormatVersion, Schema};
 
+use super::shape::Shape;
 use super::survey::Survey;
 use crate::model::{Class, Effect, Finding, RunType, Settings};
 use crate::schema::{self, Evolution, Field, FileSchema, Pinned, SchemaChange, child_path, folded};
@@ -16,6 +17,7 @@ pub struct Proposal {
     pub columns: Vec<Field>,
     pub changes: Vec<SchemaChange>,
     pub pinned: Pinned,
+    pub shape: Option<Shape>,
     pub findings: Vec<Finding>,
 }
 
@@ -33,6 +35,8 @@ pub fn propose_schema(survey: &Survey, settings: &Settings) -> Proposal {
     let files = used.iter().map(|&schema| &survey.schemas[schema].schema).collect::<Vec<&FileSchema>>();
     let columns =
         if survey.declared.columns.is_empty() { schema::merge_files(&files) } else { survey.declared.columns.clone() };
+    let required = survey.base.is_none() && settings.load.as_ref().is_some_and(|load| load.required);
+    let columns = columns.into_iter().map(|column| Field { required, ..column }).collect::<Vec<_>>();
     let inferred = schema::infer(&columns, &survey.declared, &files, settings.format_version >= 3);
 
     let (mut changes, mut findings) = (Vec::new(), Vec::new());
@@ -44,6 +48,7 @@ pub fn propose_schema(survey: &Survey, settings: &Settings) -> Proposal {
                 pinned: &base.pinned,
                 never_null: &never_null,
                 last_column_id: base.last_column_id,
+                may_rewrite: settings.load.is_some(),
             };
             let evolved = schema::evolve(&base.schema, &inferred.fields, rules).map_err(|error| error.message);
             evolved.map(|(schema, made)| {
@@ -82,12 +87,72 @@ pub fn propose_schema(survey: &Survey, settings: &Settings) -> Proposal {
             findings.push(Finding::new(Effect::Blocks, "schema", cause).remedy("Give a valid --schema."))
         })
         .ok();
+    let shaped = schema.map(|schema| propose_shape(survey, settings, schema, &changes));
+    let shaped = shaped.transpose().unwrap_or_else(|finding| {
+        findings.push(*finding);
+        None
+    });
+    let (schema, shape) = shaped.unzip();
     let pinned = match (&survey.base, &schema) {
         (Some(base), _) => base.pinned.clone(),
         (None, Some(schema)) => schema::pinned(&inferred.fields, schema),
         (None, None) => Pinned::new(),
     };
-    Proposal { schema, columns, changes, pinned, findings }
+    Proposal { schema, columns, changes, pinned, shape, findings }
+}
+
+/// A new table's schema comes back with the field ids that the table will have.
+fn propose_shape(
+    survey: &Survey,
+    settings: &Settings,
+    schema: Schema,
+    changes: &[SchemaChange],
+) -> Result<(Schema, Shape), Box<Finding>> {
+    let blocker = |cause: String, remedy: &str| Box::new(Finding::new(Effect::Blocks, "shape", cause).remedy(remedy));
+    let chosen = || {
+        Shape::of_settings(&schema, &survey.declared.key_names(), settings)
+            .map_err(|cause| blocker(cause, "Correct it."))
+    };
+    let Some(base) = &survey.base else {
+        let draft = chosen()?.first_metadata(&schema, "draft".into(), settings, Default::default());
+        let draft = draft.map_err(|error| blocker(error.message, "Give a valid --schema."))?;
+        return Ok(((**draft.current_schema()).clone(), Shape::of_table(&draft)));
+    };
+    if let Some(load) = &settings.load {
+        let (given, shape) = (chosen()?, &base.shape);
+        if !settings.partition_by.is_empty() && !given.partitions_like(shape)
+            || !settings.sort_by.is_empty() && given.order.fields != shape.order.fields
+        {
+            return Err(blocker(
+                "the table exists, and is partitioned or sorted otherwise".into(),
+                "Leave out --partition-by and --sort-by, or change the table with `hiberg sql`.",
+            ));
+        }
+        if let Some(change) = changes.iter().find(|change| change.rewrites && !load.allow_rewrite) {
+            let cause = format!(
+                "Iceberg cannot change this type in metadata alone: the load would have to {}",
+                change.description
+            );
+            return Err(blocker(
+                cause,
+                "--allow-rewrite rewrites the table's files under the new type, in the same commit.",
+            ));
+        }
+        let mut used = shape
+            .spec
+            .fields()
+            .iter()
+            .map(|field| field.source_id)
+            .chain(shape.order.fields.iter().map(|field| field.source_id));
+        if let Some(id) = used.find(|&id| schema.field_by_id(id).is_none()) {
+            let cause = format!(
+                "{} would be rewritten, and partitions or sorts the table",
+                base.schema.name_by_field_id(id).unwrap_or_default()
+            );
+            return Err(blocker(cause, "Load into a new table."));
+        }
+    }
+    Ok((schema, base.shape.clone()))
 }
 
 /// The folded paths of the table's fields that no new object can put a null in.
@@ -153,12 +218,18 @@ pub fn propose_location(survey: &Survey, settings: &Settings) -> (Option<String>
         _ => {}
     }
     let overlap = |folder: &String, root: &String| location::contains(root, folder) || location::contains(folder, root);
+    // Files that a load only reads may lie anywhere.
+    let guarded = table.as_ref().filter(|_| settings.load.is_none() || settings.in_place);
     if let Some((table, root)) =
-        table.as_ref().and_then(|table| Some((table, survey.roots.iter().find(|root| overlap(table, root))?)))
+        guarded.and_then(|table| Some((table, survey.roots.iter().find(|root| overlap(table, root))?)))
     {
         findings.push(blocker(
             format!("the destination {table} overlaps the source at {root}"),
-            "Give a --location outside the source.",
+            if survey.base.is_some() {
+                "Move the files out of the table's location."
+            } else {
+                "Give a --location outside the source."
+            },
         ));
     }
     if let Some(reports) =

@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use iceberg::spec::NameMapping;
+
 use super::destination::{propose_location, propose_schema};
 use super::objects::{layout_findings, problem_finding};
+use super::shape::Shape;
 use super::survey::{Survey, Tally};
 use crate::error::Kind;
 use crate::journal::Inspection;
@@ -24,7 +27,7 @@ pub struct Cause {
 
 impl Cause {
     /// One of the objects, with the cause and the next step.
-    fn example(&self) -> String {
+    pub fn example(&self) -> String {
         let sentence = self.finding.sentence();
         if sentence.contains(&self.tally.example) { sentence } else { format!("{}: {sentence}", self.tally.example) }
     }
@@ -40,6 +43,11 @@ pub struct Judgement {
     pub columns: Vec<Field>,
     pub schema_changes: Vec<SchemaChange>,
     pub pinned: Pinned,
+    pub shape: Option<Shape>,
+    /// For files that are registered as they are.
+    pub name_mapping: Option<NameMapping>,
+    /// For a new table that is to be copied: what keeps its objects from being migrated in place instead.
+    pub in_place_obstacles: Option<Vec<Cause>>,
     /// About the table and its declared columns, worst first.
     pub findings: Vec<Finding>,
     /// About objects, worst first.
@@ -69,6 +77,9 @@ pub fn judge(survey: &Survey, settings: &Settings) -> Judgement {
         columns: proposal.columns,
         schema_changes: proposal.changes,
         pinned: proposal.pinned,
+        shape: proposal.shape,
+        name_mapping: None,
+        in_place_obstacles: None,
         findings: [proposal.findings, location_findings, survey.findings.clone()].concat(),
         causes: Vec::new(),
         bad_partitions: HashMap::new(),
@@ -81,6 +92,7 @@ pub fn judge(survey: &Survey, settings: &Settings) -> Judgement {
     judgement.judge_partitions(survey);
     judgement.judge_declared_columns(survey);
     judgement.judge_risks(survey);
+    judgement.judge_shape(survey);
     judgement.findings.sort_by_key(|finding| std::cmp::Reverse(finding.effect));
     judgement.causes.sort_by_key(|cause| std::cmp::Reverse(cause.finding.effect));
     judgement.failure = judgement.first_failure(survey);
@@ -220,7 +232,7 @@ impl Judgement {
                 self.review_reason = Some(message.into());
             }
         }
-        if survey.base.is_none() && self.stats.objects_scanned == 0 {
+        if survey.base.is_none() && self.stats.objects_scanned == 0 && survey.run_type != RunType::Load {
             let message = format!("no data object was found under {}, so the table is empty", some_of(&survey.roots));
             let remedy =
                 "If it should have rows, check that its location is a folder and that its partitions are registered.";

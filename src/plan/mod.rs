@@ -1,11 +1,14 @@
 //! Planning: inspect every footer, judge what was found, and pack the objects into units.
 
 mod destination;
+mod in_place;
 mod inspect;
 mod judge;
+mod judge_shape;
 mod objects;
 mod pack;
 pub mod report;
+mod shape;
 mod survey;
 
 pub use inspect::Inspector;

@@ -14,6 +14,21 @@ use crate::schema::Target;
 pub fn layout_findings(survey: &Survey, target: Option<&Target>, layout: &Layout) -> Vec<Finding> {
     let Some(target) = target.filter(|_| layout.tally.rows > 0) else { return Vec::new() };
     let mut findings = target.fit(&survey.schemas[layout.schema].schema.fields, &layout.quirks).findings;
+    if target.settings.in_place && !findings.iter().any(Finding::blocks) {
+        findings.extend(super::in_place::obstacle(
+            target,
+            &survey.schemas[layout.schema].schema.fields,
+            &layout.quirks,
+        ));
+    }
+    for finding in findings.iter_mut().filter(|finding| finding.blocks() && survey.run_type == RunType::Load) {
+        if finding.subcategory == "unmatchedSourceField" {
+            finding.remedy = Some("Choose --schema-evolution additive, or --unmatched-source-fields drop.".into());
+        } else if finding.subcategory.ends_with("incompatible") {
+            finding.remedy =
+                Some("Choose --schema-evolution compatible if the file's type is wider, or --checked-casts.".into());
+        }
+    }
     for finding in findings.iter_mut().filter(|finding| finding.blocks() && survey.run_type == RunType::Sync) {
         let remedy = "The settings were fixed at Start: correct the object or move it away, declare the change in the source if --schema-evolution follows it, or delete the table and start again.";
         finding.remedy = Some(remedy.into());
@@ -56,6 +71,9 @@ pub fn error_finding(error: &Error, settings: &Settings) -> Finding {
         _ => "Rewrite it or move it away",
     };
     let (effect, remedy) = match error.kind {
+        kind if settings.load.is_some() && (kind.is_bad_object() || kind == Kind::Changed) => {
+            (Effect::Blocks, Some(format!("{mend}, then load again.")))
+        }
         kind if kind.is_bad_object() && skipped => {
             (Effect::Skipped, Some(format!("It is skipped, and each sync tries it again. {mend}.")))
         }

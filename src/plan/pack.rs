@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::error::{Error, Kind, Result};
-use crate::model::{Input, Object, Unit};
+use crate::model::{Input, Object, Settings, Unit};
 use crate::record::{LiveUnit, Record};
 
 /// Bounds the record that a data file carries, and the work that one late failure undoes.
@@ -24,10 +24,12 @@ pub async fn pack(
     partition: &str,
     objects: Vec<(Object, u64)>,
     leaving: &BTreeSet<String>,
-    target_size: u64,
+    settings: &Settings,
 ) -> Result<Packed> {
+    let target_size = settings.target_file_size;
     let live = record.units_of(partition);
-    let merged = to_merge(live, objects.iter().map(|(object, _)| object.size).sum(), target_size);
+    let new_bytes = if settings.in_place { 0 } else { objects.iter().map(|(object, _)| object.size).sum() };
+    let merged = to_merge(live, new_bytes, target_size);
     let mut packer = Packer { partition, target_size, packed: Packed::default(), filled: 0 };
     for (position, unit) in
         live.iter().enumerate().filter(|(position, _)| !leaving.is_empty() || merged.contains(position))
@@ -42,10 +44,10 @@ pub async fn pack(
                     input.object.uri
                 );
                 return Err(Error::new(Kind::Corrupt, message)
-                    .hint("Restore that object, or restore the file and run `hiberg verify --deep`.")
+                    .hint("Restore that object, or restore the file and run `hiberg verify --deep`. `hiberg complete --force` keeps the table as it is.")
                     .on_destination());
             }
-            packer.rebuild(unit, inputs);
+            packer.rebuild(unit, inputs, settings.reshapes());
         }
     }
     for (object, rows) in objects {
@@ -95,12 +97,17 @@ impl Packer<'_> {
     }
 
     /// The rows of `kept` come from the unit's own files, since their source objects may be archived or gone.
-    fn rebuild(&mut self, old: &LiveUnit, kept: Vec<Input>) {
+    /// Only where those are `reshaped`, and some of their rows must go, is the source read again.
+    fn rebuild(&mut self, old: &LiveUnit, kept: Vec<Input>, reshaped: bool) {
         self.packed.replaced.extend(old.files.iter().map(|file| file.path.clone()));
         if !kept.is_empty() {
             let share = kept.iter().map(|input| input.rows).sum::<u64>() as f64 / old.summary.rows as f64;
             let unit = self.room_for((old.bytes() as f64 * share) as u64, kept.len());
-            unit.kept_rows.extend(old.rows_of(&kept));
+            if reshaped && kept.len() as u64 != old.summary.objects {
+                unit.reread.extend(kept.iter().map(|input| (input.object.clone(), input.rows)));
+            } else {
+                unit.kept_rows.extend(old.rows_of(&kept));
+            }
             unit.kept_inputs.extend(kept);
         }
     }

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use iceberg::spec::SchemaRef;
+use iceberg::spec::{NameMapping, SchemaRef};
 use serde::{Deserialize, Serialize};
 
+use super::shape::Shape;
+use crate::error::Result;
 use crate::journal::Inspection;
 use crate::model::{Finding, Object, RunType, Settings};
 use crate::schema::{Declared, FileSchema, Pinned, Quirks};
+use crate::table::Table;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -48,6 +51,28 @@ pub struct Base {
     pub pinned: Pinned,
     pub location: String,
     pub rows: u64,
+    pub shape: Shape,
+    pub name_mapping: Option<NameMapping>,
+}
+
+impl Base {
+    /// The table as it is, with no migration in mind.
+    pub fn of(table: &Table) -> Result<Self> {
+        let metadata = table.metadata();
+        Ok(Self {
+            table_uuid: metadata.uuid(),
+            head: metadata.current_snapshot_id(),
+            current_schema_id: metadata.current_schema_id(),
+            own_head: metadata.current_snapshot_id(),
+            schema: metadata.current_schema().clone(),
+            last_column_id: metadata.last_column_id(),
+            pinned: Pinned::new(),
+            location: metadata.location().into(),
+            rows: 0,
+            shape: Shape::of_table(metadata),
+            name_mapping: table.name_mapping()?,
+        })
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 
 mod compare;
 pub mod format;
+pub mod loaded;
 mod migration;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -93,6 +94,12 @@ impl LiveUnit {
     }
 }
 
+/// A file that was migrated in place is a unit by itself, whose record is its manifest entry: its partition and its input.
+fn in_place(file: &LiveFile) -> Option<(String, Input)> {
+    let origin = file.origin.as_ref()?;
+    Some((origin.partition.clone(), Input::whole(Object { etag: origin.etag.clone(), ..file.object() }, file.rows)))
+}
+
 pub struct Record {
     /// The table's UUID, under which the journal caches what was read.
     pub owner: String,
@@ -115,6 +122,20 @@ impl Record {
         let Some(snapshot) = snapshot else { return Ok(record) };
         let (paths, mut by_unit) = (Paths::of(table.metadata()), HashMap::<_, BTreeMap<_, _>>::new());
         for file in record.live_files(table, snapshot).await?.iter().flat_map(|files| files.iter().cloned()) {
+            if let Some((partition, input)) = in_place(&file) {
+                let summary = UnitSummary::of(&UnitRecord {
+                    files: 1,
+                    partition: partition.clone(),
+                    inputs: vec![input],
+                    ..Default::default()
+                });
+                record.units.entry(partition).or_default().push(LiveUnit {
+                    summary,
+                    files: vec![file],
+                    damaged: false,
+                });
+                continue;
+            }
             match format::place_of(&file.path).filter(|_| paths.is_ours(&file.path)) {
                 Some((unit, position)) => {
                     record.strangers.extend(by_unit.entry(unit.to_owned()).or_default().insert(position, file))
@@ -198,7 +219,9 @@ impl Record {
     pub fn remember_written<'a>(&self, results: impl Iterator<Item = &'a UnitResult>) -> Result<()> {
         self.remember(
             &results
-                .filter_map(|result| Some((result.files.last()?.path.as_str(), &result.record)))
+                .filter_map(|result| {
+                    Some((result.files.last().filter(|file| file.origin.is_none())?.path.as_str(), &result.record))
+                })
                 .collect::<Vec<_>>(),
         )
     }
@@ -213,6 +236,9 @@ impl Record {
 
     pub async fn inputs(&self, unit: &LiveUnit) -> Result<Vec<Input>> {
         let last = unit.last_file();
+        if let Some((_, input)) = in_place(last) {
+            return Ok(vec![input]);
+        }
         let record = match self.journal.cached::<UnitRecord>(&self.owner, Cached::UnitRecord, &last.path)? {
             Some(record) => Some(record),
             None => format::read(&self.store, &Footers::default(), &last.object()).await?,

@@ -6,19 +6,24 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::{Array, ArrayRef, BooleanArray, new_null_array};
 use arrow::compute::filter;
+use arrow::datatypes::DataType;
+use iceberg::spec::NestedField;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::column::page::Page;
 
 use super::convert::{self, Converter};
 use super::pages::{Column, Tap};
+use super::rows::parts;
 use super::scan::{Fault, Piece, Slice};
 use crate::error::{Error, Result};
 use crate::footer::{contained, corrupt};
 use crate::model::{IncompatibleValues, locked};
-use crate::schema::Origin;
+use crate::schema::{Origin, Step};
 
 const BATCH_ROWS: u64 = 8192;
 const BATCH_BYTES: u64 = 2 << 20;
+/// A footer does not show how long the values of a dictionary are, so a batch that turns out larger is cut up.
+const LARGEST_BATCH_BYTES: u64 = 8 << 20;
 
 /// What the policies took from one item.
 #[derive(Clone, Debug, Default)]
@@ -49,6 +54,11 @@ pub struct Batch {
 impl Piece {
     pub fn rows(&self) -> u64 {
         self.slices.iter().map(Slice::rows).sum()
+    }
+
+    /// How many of the rows come from source objects.
+    pub fn source_rows(&self) -> u64 {
+        self.slices.iter().filter(|slice| self.job.items[slice.item].own_rows.is_none()).map(Slice::rows).sum()
     }
 
     pub fn column_count(&self) -> usize {
@@ -85,91 +95,150 @@ impl Piece {
     ) -> Result<BTreeMap<usize, Losses>, Fault> {
         let mut all = BTreeMap::new();
         for slice in &self.slices {
-            // An error of the taker's is not the object's fault.
-            let mut failure = None;
-            let mut take = |batch| take(batch).inspect_err(|error| failure = Some(error.clone()));
-            let read = self.read_slice(slice, position, with_pages, &mut take);
-            let losses =
-                read.map_err(|error| failure.map_or_else(|| self.job.fault(slice.item, error), Fault::from))?;
-            if losses.values_set_null > 0 {
-                Losses::gather(&mut all, [(slice.item, losses)].into());
+            let blame = |error| self.job.fault(slice.item, error);
+            let mut decoder =
+                Decoder::open(self, slice, position, batch_rows(slice, position..position + 1), with_pages)
+                    .map_err(blame)?;
+            while let Some(stored) = decoder.next().map_err(blame)? {
+                for (part, _) in parts(&vec![stored], LARGEST_BATCH_BYTES) {
+                    let values = decoder.convert(&part[0]).map_err(blame)?;
+                    let pages = locked(&decoder.tap).pages.as_mut().map(std::mem::take).unwrap_or_default();
+                    take(Batch { values, changed: decoder.converter.changed, pages })?;
+                }
             }
+            decoder.add_losses_to(&mut all);
         }
         Ok(all)
     }
 
-    fn read_slice(
+    /// Hands `take` whole rows, as an array for each of the destination's columns.
+    pub(super) fn read_rows(
         &self,
-        slice: &Slice,
-        position: usize,
-        with_pages: bool,
-        take: &mut dyn FnMut(Batch) -> Result<()>,
-    ) -> Result<Losses> {
-        let target = &self.job.reader.target;
-        let (to, data_type) =
-            (&target.schema.as_struct().fields()[position], self.job.reader.columns[position].data_type());
-        let (Origin::Column(_, step), Some(stored)) =
-            (&slice.reading.recipe[position], &slice.reading.stored[position])
-        else {
-            let rows = slice.rows().min(BATCH_ROWS) as usize;
-            let constant = match (&slice.reading.recipe[position], to.field_type.as_primitive_type()) {
-                (Origin::Partition(key), Some(of)) => {
-                    convert::array_of(std::iter::repeat_n(self.job.partition[*key].as_ref(), rows), of)?
+        mut take: impl FnMut(Vec<ArrayRef>) -> Result<()>,
+    ) -> Result<BTreeMap<usize, Losses>, Fault> {
+        let mut all = BTreeMap::new();
+        for slice in &self.slices {
+            let (blame, rows) = (|error| self.job.fault(slice.item, error), batch_rows(slice, 0..self.column_count()));
+            let decoders = (0..self.column_count()).map(|position| Decoder::open(self, slice, position, rows, false));
+            let mut decoders = decoders.collect::<Result<Vec<_>>>().map_err(blame)?;
+            loop {
+                let batches = decoders.iter_mut().map(Decoder::next).collect::<Result<Vec<_>>>().map_err(blame)?;
+                let Some(stored) = batches.into_iter().collect::<Option<Vec<_>>>() else { break };
+                for (part, _) in parts(&stored, LARGEST_BATCH_BYTES) {
+                    let columns = decoders.iter_mut().zip(&part).map(|(decoder, stored)| decoder.convert(stored));
+                    take(columns.collect::<Result<_>>().map_err(blame)?)?;
                 }
-                _ => new_null_array(data_type, rows),
-            };
-            for start in (0..slice.rows()).step_by(rows) {
-                take(Batch {
-                    values: constant.slice(0, rows.min((slice.rows() - start) as usize)),
-                    changed: true,
-                    pages: Vec::new(),
-                })?;
             }
-            return Ok(Losses::default());
-        };
+            decoders.into_iter().for_each(|decoder| decoder.add_losses_to(&mut all));
+        }
+        Ok(all)
+    }
+}
 
-        let group = slice.footer.metadata.row_group(slice.group);
-        let rows = group.num_rows() as u64;
-        // Levels and views take room too, however well a page packs them.
-        let chunks = group.columns()[stored.leaves.clone()].iter();
-        let bytes = chunks
-            .map(|chunk| chunk.uncompressed_size().max(chunk.num_values().saturating_mul(16)) as u64)
-            .fold(1, u64::saturating_add);
-        let batch_rows = (BATCH_BYTES * rows / bytes).clamp(1, BATCH_ROWS.min(rows));
+/// The rows that make a batch of these columns about [`BATCH_BYTES`].
+fn batch_rows(slice: &Slice, columns: Range<usize>) -> u64 {
+    let group = slice.footer.metadata.row_group(slice.group);
+    let chunks =
+        slice.reading.stored[columns].iter().flatten().flat_map(|stored| &group.columns()[stored.leaves.clone()]);
+    // Levels and views take room too, however well a page packs them.
+    let bytes = chunks
+        .map(|chunk| chunk.uncompressed_size().max(chunk.num_values().saturating_mul(16)) as u64)
+        .fold(1, u64::saturating_add);
+    let rows = group.num_rows() as u64;
+    (BATCH_BYTES * rows / bytes).clamp(1, BATCH_ROWS.min(rows))
+}
+
+/// One destination column of one slice. Every batch but the last covers the same number of the row group's rows.
+struct Decoder<'a> {
+    slice: &'a Slice,
+    to: &'a NestedField,
+    data_type: &'a DataType,
+    supply: Supply<'a>,
+    tap: Arc<Mutex<Tap>>,
+    converter: Converter<'a>,
+    batch_rows: u64,
+    decoded: u64,
+}
+
+enum Supply<'a> {
+    Constant(ArrayRef),
+    Stored(ParquetRecordBatchReader, &'a Step),
+}
+
+fn blame(tap: &Mutex<Tap>, column: &NestedField, cause: &dyn std::fmt::Display) -> Error {
+    locked(tap).failure.take().unwrap_or_else(|| corrupt(format!("column {}: {cause}", column.name)))
+}
+
+impl<'a> Decoder<'a> {
+    fn open(piece: &'a Piece, slice: &'a Slice, position: usize, batch_rows: u64, with_pages: bool) -> Result<Self> {
+        let (job, target) = (&piece.job, &piece.job.reader.target);
+        let (to, data_type) = (&target.schema.as_struct().fields()[position], job.reader.columns[position].data_type());
         let tap = Arc::new(Mutex::new(Tap { pages: with_pages.then(Vec::new), failure: None }));
-        let column = Column {
-            footer: &slice.footer,
-            group: slice.group,
-            first_leaf: stored.leaves.start,
-            data: &slice.data,
-            tap: tap.clone(),
-        };
-        let blame = |cause: &dyn std::fmt::Display| {
-            locked(&tap).failure.take().unwrap_or_else(|| corrupt(format!("column {}: {cause}", to.name)))
-        };
-        let open = || {
-            ParquetRecordBatchReader::try_new_with_row_groups(&stored.levels, &column, batch_rows as usize, None)
-                .map_err(|cause| blame(&cause))
-        };
-        let mut batches = contained(open)?;
-        let mut converter =
+        let supply =
+            match (&slice.reading.recipe[position], &slice.reading.stored[position], to.field_type.as_primitive_type())
+            {
+                (Origin::Column(_, step), Some(stored), _) => {
+                    let column = Column {
+                        footer: &slice.footer,
+                        group: slice.group,
+                        first_leaf: stored.leaves.start,
+                        data: &slice.data,
+                        tap: tap.clone(),
+                    };
+                    let open = || {
+                        ParquetRecordBatchReader::try_new_with_row_groups(
+                            &stored.levels,
+                            &column,
+                            batch_rows as usize,
+                            None,
+                        )
+                        .map_err(|cause| blame(&tap, to, &cause))
+                    };
+                    Supply::Stored(contained(open)?, step)
+                }
+                (Origin::Partition(key), _, Some(of)) => Supply::Constant(convert::array_of(
+                    std::iter::repeat_n(job.partition[*key].as_ref(), batch_rows as usize),
+                    of,
+                )?),
+                _ => Supply::Constant(new_null_array(data_type, batch_rows as usize)),
+            };
+        let converter =
             Converter::new(&target.schema, target.settings.incompatible_values == IncompatibleValues::SetNull);
-        let mut decoded = 0;
-        while let Some(batch) = contained(|| batches.next().transpose().map_err(|cause| blame(&cause)))? {
-            let span = decoded..decoded + batch.num_rows() as u64;
-            decoded = span.end;
-            if decoded > rows {
-                break;
+        Ok(Self { slice, to, data_type, supply, tap, converter, batch_rows, decoded: 0 })
+    }
+
+    /// The wanted rows of the next batch, as they are stored.
+    fn next(&mut self) -> Result<Option<ArrayRef>> {
+        let rows = self.slice.footer.metadata.row_group(self.slice.group).num_rows() as u64;
+        let span = self.decoded..rows.min(self.decoded + self.batch_rows);
+        let count = (span.end - span.start) as usize;
+        self.decoded = span.end;
+        let stored = match &mut self.supply {
+            Supply::Constant(values) => (count > 0).then(|| values.slice(0, count)),
+            Supply::Stored(reader, _) => {
+                let batch = contained(|| reader.next().transpose().map_err(|cause| blame(&self.tap, self.to, &cause)))?;
+                batch.map(|batch| batch.column(0).clone())
             }
-            let values = wanted(batch.column(0), span, slice.wanted.as_deref())?;
-            let values = contained(|| converter.convert(step, &values, None, to, data_type))?;
-            let pages = locked(&tap).pages.as_mut().map(std::mem::take).unwrap_or_default();
-            take(Batch { values, changed: converter.changed, pages })?;
+        };
+        if stored.as_ref().map_or(0, |stored| stored.len()) != count {
+            return Err(blame(&self.tap, self.to, &format!("it does not hold the {rows} rows of its row group")));
         }
-        if decoded != rows {
-            return Err(blame(&format!("it does not hold the {rows} rows of its row group")));
+        stored.map(|stored| wanted(&stored, span, self.slice.wanted.as_deref())).transpose()
+    }
+
+    fn convert(&mut self, stored: &ArrayRef) -> Result<ArrayRef> {
+        match self.supply {
+            Supply::Constant(_) => Ok(stored.clone()),
+            Supply::Stored(_, step) => {
+                contained(|| self.converter.convert(step, stored, None, self.to, self.data_type))
+            }
         }
-        Ok(converter.losses)
+    }
+
+    fn add_losses_to(self, all: &mut BTreeMap<usize, Losses>) {
+        if self.converter.losses.values_set_null > 0 {
+            Losses::gather(all, [(self.slice.item, self.converter.losses)].into());
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{max, min, nullif};
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
 use iceberg::spec::{NestedField, PrimitiveType as To, Schema};
@@ -83,19 +83,20 @@ impl<'a> Converter<'a> {
                 Arc::new(StructArray::try_new(fields.clone(), columns, nulls)?)
             }
             (Step::List(step), DataType::List(element), _) => {
-                let list = stored.as_list::<i32>();
-                let values = self.convert(step, list.values(), None, children[0], element.data_type())?;
-                Arc::new(ListArray::try_new(element.clone(), list.offsets().clone(), values, nulls)?)
+                let (offsets, elements) = elements_of(stored.as_list());
+                let values = self.convert(step, &elements, None, children[0], element.data_type())?;
+                Arc::new(ListArray::try_new(element.clone(), offsets, values, nulls)?)
             }
             (Step::Map(key, value), DataType::List(entry), _) => {
-                let (list, DataType::Struct(fields)) = (stored.as_list::<i32>(), entry.data_type()) else {
+                let ((offsets, pairs), DataType::Struct(fields)) = (elements_of(stored.as_list()), entry.data_type())
+                else {
                     return Err(misfit());
                 };
                 let mut part = |at: usize, step| {
-                    self.convert(step, list.values().as_struct().column(at), None, children[at], fields[at].data_type())
+                    self.convert(step, pairs.as_struct().column(at), None, children[at], fields[at].data_type())
                 };
                 let entries = StructArray::try_new(fields.clone(), vec![part(0, key)?, part(1, value)?], None)?;
-                Arc::new(ListArray::try_new(entry.clone(), list.offsets().clone(), Arc::new(entries), nulls)?)
+                Arc::new(ListArray::try_new(entry.clone(), offsets, Arc::new(entries), nulls)?)
             }
             _ => return Err(misfit()),
         };
@@ -148,6 +149,14 @@ impl<'a> Converter<'a> {
         }
         array_of(values.iter().map(Option::as_ref), to)
     }
+}
+
+/// Only the elements of these rows, where the list is a slice of a longer one.
+fn elements_of(list: &ListArray) -> (OffsetBuffer<i32>, ArrayRef) {
+    let (first, end) = (list.offsets()[0] as usize, list.offsets()[list.len()] as usize);
+    let offsets =
+        if first == 0 { list.offsets().clone() } else { OffsetBuffer::from_lengths(list.offsets().lengths()) };
+    (offsets, list.values().slice(first, end - first))
 }
 
 fn misfit() -> Error {

@@ -17,6 +17,7 @@ const STACK_BYTES: usize = 16 << 20;
 const UNIT_BYTES: std::ops::RangeInclusive<u64> = (1 << 20)..=(16 << 20);
 
 pub struct Engine {
+    pub(super) budget: Budget,
     pub footers: Arc<Footers>,
     pub paused: Arc<AtomicBool>,
     /// Where a row group that is larger than the budget is put aside.
@@ -51,7 +52,15 @@ impl Engine {
         let threads =
             threads.panic_handler(drop).thread_name(|n| format!("rewrite-{n}")).build().map_err(Error::internal)?;
         let free = budget.memory.saturating_sub(footers.held_bytes()).max(budget.memory / 2);
-        Ok(Self { footers, paused, spill_folder, threads, pieces: Pool::new(free * 3 / 4), units: Pool::new(free / 4) })
+        Ok(Self {
+            budget,
+            footers,
+            paused,
+            spill_folder,
+            threads,
+            pieces: Pool::new(free * 3 / 4),
+            units: Pool::new(free / 4),
+        })
     }
 
     /// Waits until there is room for one more unit that reads `bytes`.

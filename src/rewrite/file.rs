@@ -25,11 +25,17 @@ const MOST_ROW_GROUPS: usize = 10_000;
 
 /// A Parquet column of the destination.
 pub struct LeafColumn {
-    id: i32,
-    of: PrimitiveType,
+    pub id: i32,
+    pub of: PrimitiveType,
     top_level_position: usize,
     /// Iceberg has no counts or bounds for what lies in a list or a map.
-    repeated: bool,
+    pub repeated: bool,
+}
+
+impl LeafColumn {
+    pub fn has_metrics(&self) -> bool {
+        self.top_level_position < COLUMNS_WITH_METRICS
+    }
 }
 
 pub fn leaf_columns(schema: &Schema) -> Arc<[LeafColumn]> {
@@ -154,26 +160,27 @@ impl FileWriter {
         self.upload.finish(std::mem::take(self.parquet.inner_mut()).into()).await.map_err(Error::on_destination)?;
 
         let mut file = DataFile { bytes: self.parquet.bytes_written() as u64, ..std::mem::take(&mut self.file) };
-        for (column, (metrics, bytes)) in
-            self.columns.iter().zip(&self.totals).filter(|(column, _)| column.top_level_position < COLUMNS_WITH_METRICS)
-        {
-            file.column_sizes.push((column.id, *bytes as i64));
-            if !column.repeated {
-                let [lower, upper] = metrics.bounds(&column.of).map(|bound| bound.map(|bound| (column.id, bound)));
-                file.value_counts.push((column.id, file.rows as i64));
-                file.null_counts.push((column.id, (file.rows - metrics.present) as i64));
-                file.nan_counts.extend(
-                    matches!(column.of, PrimitiveType::Float | PrimitiveType::Double)
-                        .then_some((column.id, metrics.nans as i64)),
-                );
-                file.lower_bounds.extend(lower);
-                file.upper_bounds.extend(upper);
-            }
-        }
+        let sizes = self.columns.iter().zip(&self.totals).filter(|(column, _)| column.has_metrics());
+        file.column_sizes = sizes.map(|(column, (_, bytes))| (column.id, *bytes as i64)).collect();
+        describe(&mut file, &self.columns, self.totals.iter().map(|(metrics, _)| metrics));
         Ok(file)
     }
 
     pub async fn abort(self) {
         self.upload.abort().await;
+    }
+}
+
+/// Gives `file` its counts and its bounds.
+pub fn describe<'a>(file: &mut DataFile, columns: &[LeafColumn], metrics: impl Iterator<Item = &'a Metrics>) {
+    for (column, metrics) in columns.iter().zip(metrics).filter(|(column, _)| column.has_metrics() && !column.repeated)
+    {
+        let [lower, upper] = metrics.bounds(&column.of).map(|bound| bound.map(|bound| (column.id, bound)));
+        let is_float = matches!(column.of, PrimitiveType::Float | PrimitiveType::Double);
+        file.value_counts.push((column.id, file.rows as i64));
+        file.null_counts.push((column.id, (file.rows - metrics.present) as i64));
+        file.nan_counts.extend(is_float.then_some((column.id, metrics.nans as i64)));
+        file.lower_bounds.extend(lower);
+        file.upper_bounds.extend(upper);
     }
 }

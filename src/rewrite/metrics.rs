@@ -39,6 +39,11 @@ pub fn measure<'a>(values: &ArrayRef, leaves: &mut impl Iterator<Item = &'a mut 
 }
 
 impl Metrics {
+    /// Bounds from elsewhere, with nothing counted.
+    pub fn between(extremes: (Value, Value)) -> Self {
+        Self { extremes: Some(extremes), ..Default::default() }
+    }
+
     fn of_leaf(values: &ArrayRef) -> Self {
         fn pair<T>(least: Option<T>, greatest: Option<T>, value: impl Fn(T) -> Value) -> Option<(Value, Value)> {
             Some((value(least?), value(greatest?)))

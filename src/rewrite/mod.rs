@@ -13,6 +13,8 @@ mod layout;
 mod metrics;
 mod pages;
 mod reading;
+mod register;
+mod reshape;
 mod row_group;
 pub mod rows;
 mod scan;

@@ -84,7 +84,12 @@ impl RowGroups for Column<'_> {
             ),
             _ => SerializedPageReader::new(source, chunk, self.num_rows(), None),
         };
-        Ok(Box::new(OneChunk(Some(Box::new(Tapped { pages: pages?, leaf, tap: self.tap.clone() })))))
+        Ok(Box::new(OneChunk(Some(Box::new(Tapped {
+            pages: pages?,
+            leaf,
+            values_left: chunk.num_values().max(0) as u64,
+            tap: self.tap.clone(),
+        })))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
@@ -111,6 +116,8 @@ impl PageIterator for OneChunk {}
 struct Tapped {
     pages: SerializedPageReader<Chunk>,
     leaf: usize,
+    /// The values that the footer gives the chunk, less those of the pages read.
+    values_left: u64,
     tap: Arc<Mutex<Tap>>,
 }
 
@@ -129,6 +136,12 @@ impl PageReader for Tapped {
         if page.is_dictionary_page() && page.num_values() as usize > page.buffer().len() * 8 {
             return Err(ParquetError::General("a dictionary claims more values than it has bits".into()));
         }
+        // And for as many as one row claims, which a few bytes of levels can make billions.
+        let values = if page.is_data_page() { page.num_values().into() } else { 0 };
+        self.values_left = self
+            .values_left
+            .checked_sub(values)
+            .ok_or_else(|| ParquetError::General("its pages claim more values than its footer".into()))?;
         if let Some(pages) = &mut locked(&self.tap).pages {
             pages.push((self.leaf, page.clone()));
         }

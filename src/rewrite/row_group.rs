@@ -146,11 +146,10 @@ impl Output {
 
         let group =
             |start: u64| RowGroup { rows: group_rows.min(rows - start), leaves: Vec::new(), spill: spill.clone() };
-        let from_source = piece.slices.iter().filter(|slice| piece.job.items[slice.item].own_rows.is_none());
         let mut made = Made {
             groups: (0..rows).step_by(group_rows as usize).map(group).collect(),
             losses: piece.planned_losses(),
-            source_rows: from_source.map(|slice| slice.rows()).sum(),
+            source_rows: piece.source_rows(),
             lanes: Vec::new(),
         };
         for (leaves, losses, lane) in columns {

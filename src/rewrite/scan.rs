@@ -77,6 +77,7 @@ impl<E: Into<Error>> From<E> for Fault {
 }
 
 /// Row groups that are in memory together, or one that is too large for that.
+#[derive(Clone)]
 pub struct Piece {
     pub(super) job: Arc<Job>,
     pub(super) slices: Vec<Slice>,

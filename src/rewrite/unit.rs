@@ -4,15 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use iceberg::spec::{PartitionSpec, SortOrder};
+
 use super::column::Losses;
 use super::file::{FileWriter, LeafColumn, leaf_columns};
 use super::reading::Reader;
+use super::register::Registrar;
+use super::reshape::Reshaper;
 use super::row_group::Output;
 use super::scan::{Fault, Item, Piece};
 use crate::error::{Error, Kind, Result};
-use crate::model::{DataFile, Input, Object, Unit, UnitRecord, UnitResult, random_id};
+use crate::model::{DataFile, FileFormat, Input, Object, Unit, UnitRecord, UnitResult, random_id};
 use crate::record::format;
-use crate::schema::Value;
+use crate::schema::{Target, Value};
 
 pub struct Rewriter {
     reader: Arc<Reader>,
@@ -24,6 +28,14 @@ pub struct Rewriter {
     pub rows_done: Arc<AtomicU64>,
     /// Columns of row groups that were copied, recompressed and encoded.
     pub lanes: [AtomicU64; 3],
+    way: Way,
+}
+
+enum Way {
+    /// Rows keep their partition and their order.
+    Straight,
+    Reshaped(Arc<Reshaper>),
+    Registered(Arc<Registrar>),
 }
 
 /// What one try at a unit has written so far.
@@ -38,7 +50,34 @@ struct Attempt {
 impl Rewriter {
     pub fn new(reader: Reader, folder: String, rows_done: Arc<AtomicU64>) -> Result<Self> {
         let (output, columns) = (Output::new(&reader.target)?.into(), leaf_columns(&reader.target.schema));
-        Ok(Self { reader: reader.into(), output, columns, folder, rows_done, lanes: Default::default() })
+        Ok(Self {
+            reader: reader.into(),
+            output,
+            columns,
+            folder,
+            rows_done,
+            lanes: Default::default(),
+            way: Way::Straight,
+        })
+    }
+
+    /// For a table with this partitioning and sort order.
+    pub fn shaped(self, spec: &PartitionSpec, order: &SortOrder) -> Result<Self> {
+        let (reader, settings) = (self.reader.clone(), &self.reader.target.settings);
+        let is_plain = spec.fields().is_empty() && order.is_unsorted() && settings.format == FileFormat::Parquet;
+        let way = match settings.load {
+            _ if settings.in_place => {
+                Way::Registered(Registrar::new(reader, settings.load.as_ref().map(|_| spec))?.into())
+            }
+            Some(_) if is_plain => Way::Straight,
+            None if !settings.reshapes() => Way::Straight,
+            _ => Way::Reshaped(Reshaper::new(reader, spec, order)?.into()),
+        };
+        Ok(Self { way, ..self })
+    }
+
+    pub fn engine(&self) -> &super::Engine {
+        &self.reader.engine
     }
 
     #[cfg(test)]
@@ -53,6 +92,12 @@ impl Rewriter {
             .target
             .partition_values(&unit.partition)
             .map_err(|finding| Error::refused(finding.sentence()))?;
+        if let Way::Registered(registrar) = &self.way {
+            let rows = unit.rows();
+            let result = registrar.register(unit, partition).await?;
+            self.rows_done.fetch_add(rows, Relaxed);
+            return Ok(result);
+        }
         let mut failures = Vec::new();
         loop {
             let mut attempt = Attempt { unit: random_id(16), files: Vec::new(), open: None, source_rows: 0 };
@@ -63,7 +108,14 @@ impl Rewriter {
                 Err(fault) => fault,
             };
             self.discard(attempt).await;
-            let position = fault.item.and_then(|item| item.checked_sub(unit.kept_rows.len()));
+            let position = fault.item.and_then(|item| item.checked_sub(unit.kept_rows.len() + unit.reread.len()));
+            if position.is_none()
+                && fault.item.is_some_and(|item| item >= unit.kept_rows.len())
+                && fault.error.concerns_one_object()
+            {
+                let hint = "Its rows are sorted or repartitioned among rows that must go, so it has to be read again. Restore it, then sync.";
+                return Err(Error { kind: Kind::NotFound, ..fault.error }.hint(hint));
+            }
             let Some(position) = position.filter(|_| fault.error.concerns_one_object()) else {
                 return Err(fault.error);
             };
@@ -88,10 +140,41 @@ impl Rewriter {
         partition: &[Option<Value>],
         attempt: &mut Attempt,
     ) -> Result<UnitRecord, Fault> {
+        let (target, kept) = (self.reader.target.clone(), unit.kept_rows.iter().cloned().map(Item::of_table));
+        let from_source =
+            unit.reread.iter().chain(&unit.objects).map(|(object, rows)| Item::of_source(object.clone(), *rows));
+        let items = kept.chain(from_source).collect();
+        let record = match &self.way {
+            Way::Reshaped(reshaper) => {
+                let planned = unit.clone();
+                let record = move |losses| record_of(&planned, &target, losses);
+                let written = reshaper
+                    .write(items, partition.to_vec(), self.folder.clone(), self.rows_done.clone(), record)
+                    .await?;
+                attempt.files = written.0;
+                written.1
+            }
+            _ => self.write_straight(unit, items, partition, attempt).await?,
+        };
+        if attempt.files.iter().map(|file| file.rows).sum::<u64>() != unit.rows() {
+            return Err(Error::internal(format!(
+                "the rows written for partition `{}` are not the {} that were read",
+                unit.partition,
+                unit.rows()
+            ))
+            .into());
+        }
+        Ok(record)
+    }
+
+    async fn write_straight(
+        &self,
+        unit: &Unit,
+        items: Vec<Item>,
+        partition: &[Option<Value>],
+        attempt: &mut Attempt,
+    ) -> Result<UnitRecord, Fault> {
         let target = &self.reader.target;
-        let kept = unit.kept_rows.iter().cloned().map(Item::of_table);
-        let items =
-            kept.chain(unit.objects.iter().map(|(object, rows)| Item::of_source(object.clone(), *rows))).collect();
         let output = self.output.clone();
         let mut scan = self.reader.scan(items, partition.to_vec(), move |piece| output.make(piece));
         let mut losses = BTreeMap::new();
@@ -128,36 +211,12 @@ impl Rewriter {
             self.rows_done.fetch_add(made.source_rows, Relaxed);
         }
 
-        let new = unit.objects.iter().enumerate().map(|(position, (object, rows))| {
-            let Losses { values_set_null, columns } =
-                losses.remove(&(unit.kept_rows.len() + position)).unwrap_or_default();
-            Input {
-                object: object.clone(),
-                first_row: 0,
-                rows: *rows,
-                values_set_null,
-                lost_columns: columns.iter().map(|path| target.lost(path)).collect(),
-            }
-        });
-        let mut rows = 0;
-        let inputs = unit.kept_inputs.iter().cloned().chain(new).map(|input| {
-            rows += input.rows;
-            Input { first_row: rows - input.rows, ..input }
-        });
         let record = UnitRecord {
             unit: attempt.unit.clone(),
             files: attempt.files.len() as u32 + 1,
-            partition: unit.partition.clone(),
-            inputs: inputs.collect(),
+            ..record_of(unit, target, losses)
         };
         attempt.close_file(Some(&record)).await?;
-        if attempt.files.iter().map(|file| file.rows).sum::<u64>() != rows {
-            return Err(Error::new(
-                Kind::Internal,
-                format!("the rows written for partition `{}` are not the {rows} that were read", unit.partition),
-            )
-            .into());
-        }
         let stored = target.partition_tuple(partition);
         attempt.files.iter_mut().for_each(|file| file.partition = stored.clone());
         Ok(record)
@@ -196,6 +255,24 @@ impl Rewriter {
             futures::stream::iter(0..objects.len()).map(check).buffer_unordered(16).try_collect::<Vec<_>>().await?;
         Ok(found.into_iter().flatten().collect::<BTreeMap<_, _>>().into_iter().collect())
     }
+}
+
+/// `losses` are by the position of their item. The unit's name and its number of files are left to the writer.
+fn record_of(unit: &Unit, target: &Target, mut losses: BTreeMap<usize, Losses>) -> UnitRecord {
+    let new = unit.objects.iter().zip(unit.kept_rows.len() + unit.reread.len()..).map(|((object, rows), item)| {
+        let Losses { values_set_null, columns } = losses.remove(&item).unwrap_or_default();
+        Input {
+            values_set_null,
+            lost_columns: columns.iter().map(|path| target.lost(path)).collect(),
+            ..Input::whole(object.clone(), *rows)
+        }
+    });
+    let mut rows = 0;
+    let inputs = unit.kept_inputs.iter().cloned().chain(new).map(|input| {
+        rows += input.rows;
+        Input { first_row: rows - input.rows, ..input }
+    });
+    UnitRecord { partition: unit.partition.clone(), inputs: inputs.collect(), ..Default::default() }
 }
 
 impl Attempt {

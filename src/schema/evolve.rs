@@ -43,12 +43,16 @@ pub struct Evolution<'a> {
     /// The folded paths at which every new object is known to have a value in every row.
     pub never_null: &'a HashSet<String>,
     pub last_column_id: i32,
+    /// Whether to propose changes that need the table's files rewritten too.
+    pub may_rewrite: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct SchemaChange {
     pub path: String,
     pub description: String,
+    /// Whether Iceberg cannot make it in metadata alone. The column then gets a new id, and the table new files.
+    pub rewrites: bool,
 }
 
 /// The table's next schema, given the schema that the source would be given today.
@@ -75,7 +79,7 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn note(&mut self, path: &str, description: String) {
-        self.changes.push(SchemaChange { path: path.into(), description });
+        self.changes.push(SchemaChange { path: path.into(), description, rewrites: false });
     }
 
     fn is_pinned(&self, path: &str, source: &NestedField) -> bool {
@@ -122,16 +126,23 @@ impl Walk<'_> {
                 *next.field_type =
                     Type::Map(MapType::new(key, self.field(&path, &map.value_field, Some(offered[1]), false)));
             }
-            (Type::Primitive(from), Some(wider @ Type::Primitive(to)))
-                if compatible
-                    && rules::is_promotion(from, to)
-                    && source.is_some_and(|source| !self.is_pinned(&path, source)) =>
+            (Type::Primitive(from), Some(Type::Primitive(offered)))
+                if compatible && source.is_some_and(|source| !self.is_pinned(&path, source)) =>
             {
-                self.note(
-                    &path,
-                    format!("widen {path} from {} to {}", type_name(&current.field_type), type_name(wider)),
-                );
-                *next.field_type = wider.clone();
+                if let Some(to) = rules::holding_both(from, offered)
+                    .filter(|to| self.rules.may_rewrite || rules::is_promotion(from, to))
+                {
+                    let rewrites = !rules::is_promotion(from, &to);
+                    *next.field_type = Type::Primitive(to);
+                    let (from, to) = (type_name(&current.field_type), type_name(&next.field_type));
+                    let description =
+                        format!("{} {path} from {from} to {to}", if rewrites { "rewrite" } else { "widen" });
+                    self.changes.push(SchemaChange { path: path.clone(), description, rewrites });
+                    if rewrites {
+                        self.rules.last_column_id += 1;
+                        next.id = self.rules.last_column_id;
+                    }
+                }
             }
             _ => {}
         }

@@ -71,11 +71,14 @@ pub struct Field {
     pub required: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub comment: Option<String>,
+    /// A file's own field id. It matters only to a file that is registered as it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<i32>,
 }
 
 impl Field {
     pub fn optional(name: impl Into<String>, source_type: SourceType) -> Self {
-        Self { name: name.into(), source_type, required: false, comment: None }
+        Self { name: name.into(), source_type, required: false, comment: None, id: None }
     }
 
     pub fn leaf(&self) -> Option<&Leaf> {
@@ -141,6 +144,8 @@ pub struct Declared {
     pub keys: Vec<Field>,
     /// Whether a file's columns are taken by position, whatever their names.
     pub by_position: bool,
+    /// For a load: a key's value is taken only where the file has no column of its name.
+    pub files_outrank_keys: bool,
 }
 
 impl Declared {

@@ -129,7 +129,16 @@ impl Target {
 
     pub fn fit(&self, file: &[Field], quirks: &Quirks) -> Fit {
         let mut walk = Walk { settings: &self.settings, quirks, findings: Vec::new() };
-        let keys = self.declared.keys.iter().map(|key| folded(&key.name)).collect::<Vec<_>>();
+        let outranked =
+            |key: &String| self.declared.files_outrank_keys && file.iter().any(|field| folded(&field.name) == *key);
+        // An outranked key keeps its position, under a name that no column has.
+        let keys = self
+            .declared
+            .keys
+            .iter()
+            .map(|key| folded(&key.name))
+            .map(|key| if outranked(&key) { String::new() } else { key });
+        let keys = keys.collect::<Vec<_>>();
         let columns = self.schema.as_struct().fields();
         let name_of = |position: usize, field: &Field| {
             let declared = self.declared.columns.get(position).filter(|_| self.declared.by_position);
@@ -303,7 +312,9 @@ impl Walk<'_> {
     fn leaf(&mut self, path: &str, from: &Leaf, to: &PrimitiveType, required: bool, padded: bool) -> Step {
         let rule = rules::rule_for(from, to);
         let to_name = type_name(&Type::Primitive(to.clone()));
-        let checked = rule.class == Class::Incompatible;
+        let pads = matches!((from, to), (Leaf::Fixed(from), PrimitiveType::Fixed(to)) if u64::from(*from) < *to)
+            && self.settings.load.as_ref().is_some_and(|load| load.allow_rewrite);
+        let checked = rule.class == Class::Incompatible && !pads;
         if checked && !self.incompatible(path, from, &to_name, rules::can_try(from, to), required) {
             return Step::SetNull;
         }

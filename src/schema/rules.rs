@@ -184,6 +184,21 @@ pub fn is_promotion(from: &To, to: &To) -> bool {
     }
 }
 
+/// The type that a column of `current` must become to hold values of `offered` too. `None` if it holds them already,
+/// or if no type does.
+pub fn holding_both(current: &To, offered: &To) -> Option<To> {
+    let both = match (current, offered) {
+        (To::Decimal { precision, scale }, To::Decimal { precision: p, scale: s }) => {
+            let (whole, scale) = (precision.saturating_sub(*scale).max(p.saturating_sub(*s)), *scale.max(s));
+            (whole + scale <= 38).then_some(To::Decimal { precision: whole + scale, scale })?
+        }
+        (To::Fixed(length), To::Fixed(other)) => To::Fixed(*length.max(other)),
+        (To::Fixed(_), To::Binary) | (To::Int, To::Long) | (To::Float, To::Double) => offered.clone(),
+        _ => return None,
+    };
+    Some(both).filter(|both| both != current)
+}
+
 fn magnitude_bits(of: &Leaf) -> Option<u32> {
     match of {
         Leaf::Int { bits, signed } => Some(u32::from(*bits) - u32::from(*signed)),

@@ -26,7 +26,8 @@ pub enum Scalar<'a> {
 }
 
 impl Scalar<'_> {
-    /// `None` if the value would change. Unless `exact`, a time or timestamp is rounded down instead.
+    /// `None` if the value would change. Unless `exact`, a time or timestamp is rounded down instead, and
+    /// fixed bytes are padded with zeros.
     pub fn cast(self, to: &To, exact: bool) -> Option<Value> {
         let ticks = |nanos: i128, per_tick: i64| {
             let whole = !exact || nanos % i128::from(per_tick) == 0;
@@ -36,7 +37,8 @@ impl Scalar<'_> {
             (Self::Bytes(bytes), To::String) => str::from_utf8(bytes).ok().map(|_| Value::Bytes(bytes.into())),
             (Self::Bytes(bytes) | Self::Uuid(bytes), To::Binary) => Some(Value::Bytes(bytes.into())),
             (Self::Bytes(bytes) | Self::Uuid(bytes), To::Fixed(length)) => {
-                (bytes.len() as u64 == *length).then(|| Value::Bytes(bytes.into()))
+                let padding = length.checked_sub(bytes.len() as u64).filter(|&padding| padding == 0 || !exact)?;
+                Some(Value::Bytes([bytes, &vec![0; padding as usize]].concat()))
             }
             (Self::Bytes(bytes) | Self::Uuid(bytes), To::Uuid) if bytes.len() == 16 => Some(Value::Bytes(bytes.into())),
             (Self::Bytes(bytes), _) => parse(str::from_utf8(bytes).ok()?.trim(), to),

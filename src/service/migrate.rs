@@ -40,17 +40,24 @@ impl Service {
             .flag("--review", options.review)
             .flag("--discard-foreign", options.discard_foreign);
         action.arguments.extend(every_seconds.map(|seconds| format!("--every={seconds}s")));
-        let work = async {
-            if every_seconds == Some(0) {
-                return Err(Error::new(Kind::Usage, "--every is at least 1s"));
-            }
-            let begun = begin::sync(&self.host, destination.clone(), options).await?;
-            let watch =
-                every_seconds.map(|every_seconds| Watch { id: format!("watch-{}", random_id(12)), every_seconds });
-            watch.iter().try_for_each(|watch| self.host.journal.set_watch(&destination, watch))?;
-            Ok((begun, watch.map(|watch| watch.id)))
-        };
+        let work = self.repeating(&destination, every_seconds, begin::sync(&self.host, destination.clone(), options));
         self.write(action, work, |(begun, _)| Some(&begun.run)).await
+    }
+
+    /// Begins a run and, with `every_seconds`, gives the standing order to repeat it.
+    pub(super) async fn repeating(
+        &self,
+        destination: &TableName,
+        every_seconds: Option<u64>,
+        begin: impl Future<Output = Result<Begun>>,
+    ) -> Result<(Begun, Option<String>)> {
+        if every_seconds == Some(0) {
+            return Err(Error::new(Kind::Usage, "--every is at least 1s"));
+        }
+        let begun = begin.await?;
+        let watch = every_seconds.map(|every_seconds| Watch { id: format!("watch-{}", random_id(12)), every_seconds });
+        watch.iter().try_for_each(|watch| self.host.journal.set_watch(destination, watch))?;
+        Ok((begun, watch.map(|watch| watch.id)))
     }
 
     /// Ends a review, stops a run and ends repeated syncs, whichever there are. Returns the latest run.

@@ -3,6 +3,7 @@
 pub mod browse;
 pub mod edit;
 mod finish;
+mod load;
 mod migrate;
 mod review;
 mod verify;

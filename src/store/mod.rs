@@ -6,6 +6,7 @@ pub mod location;
 mod retry;
 mod s3;
 mod s3_upload;
+mod stream;
 mod traffic;
 
 use std::ops::Range;

@@ -1,9 +1,15 @@
-//! Avro's binary encoding, as far as a manifest needs it.
+//! Iceberg's types and values in Avro, for manifests and data files.
 
 use std::io::Write;
 
+use apache_avro::types::Value as Avro;
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
+use iceberg::spec::{PrimitiveType, Type};
+use serde_json::{Value as Json, json};
+
+use crate::error::Result;
+use crate::schema::Value;
 
 #[derive(Default)]
 pub struct Encoder(pub Vec<u8>);
@@ -41,22 +47,124 @@ impl Encoder {
         }
         self.long(0);
     }
+
+    pub fn value(&mut self, value: &Value, of: &PrimitiveType) {
+        match (value, of) {
+            (Value::Int(value), _) => self.long((*value).into()),
+            (Value::Long(value), _) => self.long(*value),
+            (Value::Bytes(bytes), PrimitiveType::String | PrimitiveType::Binary) => self.bytes(bytes),
+            (Value::Decimal(value), PrimitiveType::Decimal { precision, .. }) => {
+                self.0.extend(
+                    &value.to_be_bytes()[16 - Type::decimal_required_bytes(*precision).unwrap_or(16) as usize..],
+                );
+            }
+            _ => self.0.extend(value.to_bytes()),
+        }
+    }
 }
 
-/// A container file that holds `count` encoded records in one deflated block.
-pub fn container(schema: &str, metadata: &[(&str, String)], count: usize, records: &[u8]) -> std::io::Result<Vec<u8>> {
-    let marker = uuid::Uuid::new_v4().into_bytes();
-    let mut file = Encoder(b"Obj\x01".to_vec());
-    let header = [metadata, &[("avro.schema", schema.into()), ("avro.codec", "deflate".into())]].concat();
-    file.array(&header, |file, (key, value)| {
-        file.bytes(key.as_bytes());
-        file.bytes(value.as_bytes());
-    });
-    file.0.extend(marker);
-    let mut block = DeflateEncoder::new(Vec::new(), Compression::fast());
-    block.write_all(records)?;
-    file.long(count as i64);
-    file.bytes(&block.finish()?);
-    file.0.extend(marker);
-    Ok(file.0)
+/// A container file of deflated blocks.
+pub struct Container {
+    unsent: Encoder,
+    marker: [u8; 16],
+}
+
+impl Container {
+    pub fn new(schema: &str, metadata: &[(&str, String)]) -> Self {
+        let (mut file, marker) = (Encoder(b"Obj\x01".to_vec()), uuid::Uuid::new_v4().into_bytes());
+        let header = [metadata, &[("avro.schema", schema.into()), ("avro.codec", "deflate".into())]].concat();
+        file.array(&header, |file, (key, value)| {
+            file.bytes(key.as_bytes());
+            file.bytes(value.as_bytes());
+        });
+        file.0.extend(marker);
+        Self { unsent: file, marker }
+    }
+
+    /// Adds a block of `count` encoded records.
+    pub fn push(&mut self, count: usize, records: &[u8]) -> std::io::Result<()> {
+        if count > 0 {
+            let mut block = DeflateEncoder::new(Vec::new(), Compression::fast());
+            block.write_all(records)?;
+            self.unsent.long(count as i64);
+            self.unsent.bytes(&block.finish()?);
+            self.unsent.0.extend(self.marker);
+        }
+        Ok(())
+    }
+
+    /// The bytes since the last call.
+    pub fn take(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.unsent.0)
+    }
+}
+
+/// As Iceberg's Java library makes a name safe. Readers find the field by its id.
+pub fn name(name: &str) -> String {
+    let safe = |(at, c): (usize, char)| match c {
+        '0'..='9' if at == 0 => format!("_{c}"),
+        c if c.is_ascii_alphanumeric() || c == '_' => c.to_string(),
+        c => format!("_x{:X}", u32::from(c)),
+    };
+    name.char_indices().map(safe).collect()
+}
+
+pub fn primitive(of: &PrimitiveType, field_id: i32) -> Result<Json> {
+    use PrimitiveType::*;
+    let name = format!("fixed_{field_id}");
+    let instant = |unit: &str, zoned: bool| json!({"type": "long", "logicalType": format!("timestamp-{unit}"), "adjust-to-utc": zoned});
+    Ok(match of {
+        Boolean | Int | Long | Float | Double | String => json!(of.to_string()),
+        Binary => json!("bytes"),
+        Date => json!({"type": "int", "logicalType": "date"}),
+        Time => json!({"type": "long", "logicalType": "time-micros"}),
+        Timestamp | Timestamptz => instant("micros", *of == Timestamptz),
+        TimestampNs | TimestamptzNs => instant("nanos", *of == TimestamptzNs),
+        Uuid => json!({"type": "fixed", "name": name, "size": 16, "logicalType": "uuid"}),
+        Fixed(size) => json!({"type": "fixed", "name": name, "size": size}),
+        Decimal { precision, scale } => {
+            let size = Type::decimal_required_bytes(*precision)?;
+            json!({"type": "fixed", "name": name, "size": size, "logicalType": "decimal", "precision": precision, "scale": scale})
+        }
+    })
+}
+
+pub fn required(name: &str, id: i32, of: impl Into<Json>) -> Json {
+    json!({"name": name, "type": of.into(), "field-id": id})
+}
+
+pub fn optional(name: &str, id: i32, of: impl Into<Json>) -> Json {
+    json!({"name": name, "type": ["null", of.into()], "default": null, "field-id": id})
+}
+
+pub fn record(name: &str, fields: Vec<Json>) -> Json {
+    json!({"type": "record", "name": name, "fields": fields})
+}
+
+pub fn present(value: &Avro) -> Option<&Avro> {
+    match value {
+        Avro::Null => None,
+        Avro::Union(_, inner) => present(inner),
+        other => Some(other),
+    }
+}
+
+/// Iceberg's single-value binary form.
+pub fn single_value(value: &Avro) -> Option<Vec<u8>> {
+    let value = match value {
+        Avro::Bytes(bytes) | Avro::Fixed(_, bytes) => return Some(bytes.clone()),
+        Avro::String(text) => return Some(text.clone().into_bytes()),
+        Avro::Uuid(uuid) => return Some(uuid.as_bytes().to_vec()),
+        Avro::Boolean(value) => Value::Boolean(*value),
+        Avro::Int(value) | Avro::Date(value) => Value::Int(*value),
+        Avro::Long(value) | Avro::TimeMicros(value) | Avro::TimestampMicros(value) | Avro::TimestampNanos(value) => {
+            Value::Long(*value)
+        }
+        Avro::LocalTimestampMicros(value) | Avro::LocalTimestampNanos(value) => Value::Long(*value),
+        Avro::Float(value) => Value::Float(*value),
+        Avro::Double(value) => Value::Double(*value),
+        Avro::Decimal(value) => Value::Decimal(Value::unscaled(&Vec::try_from(value).ok()?)?),
+        _ => return None,
+    };
+    Some(value.to_bytes())
 }

@@ -8,7 +8,10 @@ use std::sync::Arc;
 use iceberg::spec::ManifestStatus;
 use serde::{Deserialize, Serialize};
 
-use crate::model::DataFile;
+use crate::model::{DataFile, Origin};
+
+/// The field of an entry that holds [`DataFile::origin`], as JSON.
+pub const ORIGIN_FIELD: &str = "hiberg_origin";
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -30,6 +33,8 @@ pub struct LiveFile {
     /// The snapshot that added it.
     pub snapshot_id: i64,
     pub is_delete_file: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Box<Origin>>,
 }
 
 impl LiveFile {
@@ -46,6 +51,7 @@ pub fn live_files(entries: &[Entry], are_delete_files: bool) -> Arc<[LiveFile]> 
         bytes: entry.file.bytes,
         snapshot_id: entry.snapshot_id,
         is_delete_file: are_delete_files,
+        origin: entry.file.origin.clone().map(Box::new),
     };
     entries.iter().filter(|entry| entry.status != ManifestStatus::Deleted).map(live).collect()
 }

@@ -4,9 +4,9 @@ use apache_avro::Reader;
 use apache_avro::types::Value as Avro;
 use iceberg::spec::{ManifestFile, ManifestStatus};
 
-use super::manifest::Entry;
+use super::avro::{present, single_value as bytes};
+use super::manifest::{Entry, ORIGIN_FIELD};
 use crate::model::DataFile;
-use crate::schema::Value;
 
 pub fn read(bytes: &[u8], listed: &ManifestFile) -> Result<Vec<Entry>, String> {
     let mut next_row_id = listed.first_row_id.map(|id| id as i64);
@@ -52,16 +52,9 @@ fn entry(record: &Avro, listed: &ManifestFile) -> Option<Entry> {
             split_offsets: items(file, "split_offsets").iter().filter_map(long).collect(),
             sort_order_id: number(file, "sort_order_id"),
             first_row_id: number(file, "first_row_id"),
+            origin: text(ORIGIN_FIELD).and_then(|json| serde_json::from_str(&json).ok()),
         },
     })
-}
-
-fn present(value: &Avro) -> Option<&Avro> {
-    match value {
-        Avro::Null => None,
-        Avro::Union(_, inner) => present(inner),
-        other => Some(other),
-    }
 }
 
 fn field<'a>(record: &'a Avro, name: &str) -> Option<&'a Avro> {
@@ -89,24 +82,4 @@ fn long(value: &Avro) -> Option<i64> {
         Avro::Long(value) => Some(*value),
         _ => None,
     }
-}
-
-/// Iceberg's single-value binary form.
-fn bytes(value: &Avro) -> Option<Vec<u8>> {
-    let value = match value {
-        Avro::Bytes(bytes) | Avro::Fixed(_, bytes) => return Some(bytes.clone()),
-        Avro::String(text) => return Some(text.clone().into_bytes()),
-        Avro::Uuid(uuid) => return Some(uuid.as_bytes().to_vec()),
-        Avro::Boolean(value) => Value::Boolean(*value),
-        Avro::Int(value) | Avro::Date(value) => Value::Int(*value),
-        Avro::Long(value) | Avro::TimeMicros(value) | Avro::TimestampMicros(value) | Avro::TimestampNanos(value) => {
-            Value::Long(*value)
-        }
-        Avro::LocalTimestampMicros(value) | Avro::LocalTimestampNanos(value) => Value::Long(*value),
-        Avro::Float(value) => Value::Float(*value),
-        Avro::Double(value) => Value::Double(*value),
-        Avro::Decimal(value) => Value::Decimal(Value::unscaled(&Vec::try_from(value).ok()?)?),
-        _ => return None,
-    };
-    Some(value.to_bytes())
 }

@@ -1,13 +1,11 @@
 //! Writes data manifests for format versions 2 and 3.
 
-use iceberg::spec::{
-    FieldSummary, ManifestContentType, ManifestFile, ManifestStatus, PrimitiveType, TableMetadata, Type,
-};
+use iceberg::spec::{FieldSummary, ManifestContentType, ManifestFile, ManifestStatus, PrimitiveType, TableMetadata};
 use iceberg::spec::{FormatVersion, UNASSIGNED_SEQUENCE_NUMBER};
 use serde_json::{Value as Json, json};
 
-use super::avro::{Encoder, container};
-use super::manifest::Entry;
+use super::avro::{self, Container, Encoder, optional, record, required};
+use super::manifest::{Entry, ORIGIN_FIELD};
 use crate::error::{Error, Result};
 use crate::schema::Value;
 
@@ -18,18 +16,19 @@ pub struct ManifestWriter {
     spec_id: i32,
     partition_types: Vec<PrimitiveType>,
     has_row_ids: bool,
+    has_origins: bool,
     avro_schema: String,
     header: Vec<(&'static str, String)>,
 }
 
 impl ManifestWriter {
-    pub fn new(table: &TableMetadata, spec_id: i32) -> Result<Self> {
+    pub fn new(table: &TableMetadata, spec_id: i32, has_origins: bool) -> Result<Self> {
         let (spec, schema) = super::head::spec_and_schema(table, spec_id)?;
         let (mut partition_types, mut partition_fields) = (Vec::new(), Vec::new());
         for field in spec.partition_type(schema)?.fields() {
             let of =
                 field.field_type.as_primitive_type().ok_or_else(|| Error::internal("a partition field is nested"))?;
-            partition_fields.push(optional(&avro_name(&field.name), field.id, avro_type(of, field.id)?));
+            partition_fields.push(optional(&avro::name(&field.name), field.id, avro::primitive(of, field.id)?));
             partition_types.push(of.clone());
         }
         let has_row_ids = table.format_version() >= FormatVersion::V3;
@@ -41,8 +40,8 @@ impl ManifestWriter {
             ("format-version", (table.format_version() as u8).to_string()),
             ("content", "data".into()),
         ];
-        let avro_schema = entry_schema(partition_fields, has_row_ids).to_string();
-        Ok(Self { spec_id, partition_types, has_row_ids, avro_schema, header })
+        let avro_schema = entry_schema(partition_fields, has_row_ids, has_origins).to_string();
+        Ok(Self { spec_id, partition_types, has_row_ids, has_origins, avro_schema, header })
     }
 
     /// Takes as many of `entries` as fill one manifest. Returns their number, the file, and its line in the manifest list.
@@ -53,7 +52,9 @@ impl ManifestWriter {
             taken += 1;
         }
         let entries = &entries[..taken];
-        let bytes = container(&self.avro_schema, &self.header, taken, &records.0).map_err(Error::internal)?;
+        let mut container = Container::new(&self.avro_schema, &self.header);
+        container.push(taken, &records.0).map_err(Error::internal)?;
+        let bytes = container.take();
         let with = |status| entries.iter().filter(move |entry| entry.status == status);
         let (files, rows) = (
             |status| Some(with(status).count() as u32),
@@ -117,7 +118,7 @@ impl ManifestWriter {
         out.bytes(file.path.as_bytes());
         out.bytes(file.format.as_bytes());
         for (field, of) in self.partition_types.iter().enumerate() {
-            out.optional(self.partition_value(entry, field)?, |out, value| encode_value(out, &value, of));
+            out.optional(self.partition_value(entry, field)?, |out, value| out.value(&value, of));
         }
         out.long(file.rows as i64);
         out.long(file.bytes as i64);
@@ -139,66 +140,15 @@ impl ManifestWriter {
         if self.has_row_ids {
             out.optional(file.first_row_id, Encoder::long);
         }
+        if self.has_origins {
+            out.optional(file.origin.as_ref().map(serde_json::to_vec).transpose()?, |out, json| out.bytes(&json));
+        }
         Ok(())
     }
 }
 
-fn encode_value(out: &mut Encoder, value: &Value, of: &PrimitiveType) {
-    match (value, of) {
-        (Value::Int(value), _) => out.long((*value).into()),
-        (Value::Long(value), _) => out.long(*value),
-        (Value::Bytes(bytes), PrimitiveType::String | PrimitiveType::Binary) => out.bytes(bytes),
-        (Value::Decimal(value), PrimitiveType::Decimal { precision, .. }) => {
-            out.0.extend(&value.to_be_bytes()[16 - Type::decimal_required_bytes(*precision).unwrap_or(16) as usize..]);
-        }
-        _ => out.0.extend(value.to_bytes()),
-    }
-}
-
-/// As Iceberg's Java library makes a name safe. Readers find the field by its id.
-fn avro_name(name: &str) -> String {
-    let safe = |(at, c): (usize, char)| match c {
-        '0'..='9' if at == 0 => format!("_{c}"),
-        c if c.is_ascii_alphanumeric() || c == '_' => c.to_string(),
-        c => format!("_x{:X}", u32::from(c)),
-    };
-    name.char_indices().map(safe).collect()
-}
-
-fn avro_type(of: &PrimitiveType, field_id: i32) -> Result<Json> {
-    use PrimitiveType::*;
-    let name = format!("fixed_{field_id}");
-    let instant = |unit: &str, zoned: bool| json!({"type": "long", "logicalType": format!("timestamp-{unit}"), "adjust-to-utc": zoned});
-    Ok(match of {
-        Boolean | Int | Long | Float | Double | String => json!(of.to_string()),
-        Binary => json!("bytes"),
-        Date => json!({"type": "int", "logicalType": "date"}),
-        Time => json!({"type": "long", "logicalType": "time-micros"}),
-        Timestamp | Timestamptz => instant("micros", *of == Timestamptz),
-        TimestampNs | TimestamptzNs => instant("nanos", *of == TimestamptzNs),
-        Uuid => json!({"type": "fixed", "name": name, "size": 16, "logicalType": "uuid"}),
-        Fixed(size) => json!({"type": "fixed", "name": name, "size": size}),
-        Decimal { precision, scale } => {
-            let size = Type::decimal_required_bytes(*precision)?;
-            json!({"type": "fixed", "name": name, "size": size, "logicalType": "decimal", "precision": precision, "scale": scale})
-        }
-    })
-}
-
-fn required(name: &str, id: i32, of: impl Into<Json>) -> Json {
-    json!({"name": name, "type": of.into(), "field-id": id})
-}
-
-fn optional(name: &str, id: i32, of: impl Into<Json>) -> Json {
-    json!({"name": name, "type": ["null", of.into()], "default": null, "field-id": id})
-}
-
-fn record(name: &str, fields: Vec<Json>) -> Json {
-    json!({"type": "record", "name": name, "fields": fields})
-}
-
 /// The ids are those of the Iceberg specification's "Manifests".
-fn entry_schema(partition_fields: Vec<Json>, has_row_ids: bool) -> Json {
+fn entry_schema(partition_fields: Vec<Json>, has_row_ids: bool, has_origins: bool) -> Json {
     let by_column = |name: &str, id: i32, key_id: i32, of: &str| {
         let pair = record(
             &format!("k{key_id}_v{}", key_id + 1),
@@ -223,6 +173,8 @@ fn entry_schema(partition_fields: Vec<Json>, has_row_ids: bool) -> Json {
         optional("sort_order_id", 140, "int"),
     ];
     file.extend(has_row_ids.then(|| optional("first_row_id", 142, "long")));
+    // Readers skip a field whose id they do not know.
+    file.extend(has_origins.then(|| optional(ORIGIN_FIELD, 2_000_000_001, "string")));
     let entry = vec![
         required("status", 0, "int"),
         optional("snapshot_id", 1, "long"),

@@ -1,6 +1,6 @@
 //! Iceberg tables: their catalogs, their manifests, and the one way in which they are changed.
 
-mod avro;
+pub mod avro;
 pub mod catalog;
 mod commit;
 mod expire;
@@ -52,6 +52,12 @@ impl Table {
     pub fn not_found(name: &TableName) -> Error {
         Error::new(Kind::NotFound, format!("there is no Iceberg table {name}"))
             .hint("Check the name, or begin its migration with `hiberg start`.")
+    }
+
+    /// A table that no catalog holds in this state, on which a snapshot can be staged.
+    pub fn draft(catalog: Arc<dyn Catalog>, name: &TableName, metadata: TableMetadata) -> Self {
+        let stored = Stored { metadata, location: String::new(), v1_refs: Refs::new() };
+        Self { name: name.clone(), catalog, stored, manifests: Mutex::default() }
     }
 
     pub fn metadata(&self) -> &TableMetadata {

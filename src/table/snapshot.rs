@@ -135,7 +135,10 @@ impl Table {
         spec_id: i32,
         mut entries: &[Entry],
     ) -> Result<Vec<ManifestFile>> {
-        let (writer, paths) = (ManifestWriter::new(self.metadata(), spec_id)?, Paths::of(self.metadata()));
+        let (writer, paths) = (
+            ManifestWriter::new(self.metadata(), spec_id, entries.iter().any(|entry| entry.file.origin.is_some()))?,
+            Paths::of(self.metadata()),
+        );
         let mut manifests = Vec::new();
         while !entries.is_empty() {
             let (taken, bytes, manifest) = writer.write(entries, paths.new_avro_file(run, "manifest"), snapshot_id)?;

@@ -34,6 +34,8 @@ enum Compared {
     },
     /// The table may hold the only good copy, so no sync must replace it.
     SourceDamaged(String),
+    /// An object was overwritten or deleted while it was being compared.
+    Behind,
 }
 
 impl Verifier<'_> {
@@ -67,21 +69,32 @@ impl Verifier<'_> {
         let compare = move |(position, unit, gone): (usize, LiveUnit, Arc<HashSet<String>>)| {
             let comparer = comparer.clone();
             AbortOnDropHandle::new(tokio::spawn(async move {
-                Ok::<_, Error>((position, unit.last_file().path.clone(), comparer.compare(&unit, &gone).await?))
+                Ok::<_, Error>((
+                    position,
+                    unit.last_file().path.clone(),
+                    unit.summary.rows,
+                    comparer.compare(&unit, &gone).await?,
+                ))
             }))
         };
         let mut compared = futures::stream::iter(units).map(compare).buffer_unordered(32).map(|joined| joined?).boxed();
         let mut read = HashMap::new();
-        while let Some((position, file, compared)) = compared.try_next().await? {
+        while let Some((position, file, all_rows, compared)) = compared.try_next().await? {
             let (rows, damage) = match compared {
                 Compared::Equal { rows } => (rows, None),
                 Compared::TableDamaged { rows, cause } => (rows, Some(cause)),
+                Compared::Behind => {
+                    verification.partitions[position].overwritten_objects += 1;
+                    continue;
+                }
                 Compared::SourceDamaged(cause) => {
                     verification.partitions[position].damage.push(format!("in the source, {cause}"));
                     continue;
                 }
             };
-            read.insert(file, damage.is_some());
+            if damage.is_some() || rows == all_rows {
+                read.insert(file, damage.is_some());
+            }
             verification.rows_compared += rows;
             verification.partitions[position].damage.extend(damage);
         }
@@ -112,9 +125,15 @@ impl Comparer {
                 Err(Fault { error, .. }) if error.kind.is_bad_object() || error.kind == Kind::BadValue => {
                     return Ok(Compared::SourceDamaged(error.message));
                 }
+                Err(Fault { error, .. }) if error.kind == Kind::Changed => return Ok(Compared::Behind),
                 Err(Fault { error, .. }) => return Err(error),
             }
         };
+        let settings = &self.reader.target.settings;
+        // In place the table's files are the objects that have just been read. Reshaped rows cannot be found again one by one.
+        if settings.in_place || settings.reshapes() && inputs.len() as u64 != unit.summary.objects {
+            return Ok(Compared::Equal { rows: if settings.in_place { source.rows } else { 0 } });
+        }
         let whole = |file: &crate::table::LiveFile| KeptRows {
             file: file.object(),
             ranges: std::iter::once(0..file.rows).collect(),

@@ -161,6 +161,11 @@ impl Verifier<'_> {
     /// Looks whether each data file is there, at its size, and filed under its partition's values.
     /// Returns the last file of each damaged unit.
     pub(super) async fn check_files(&self, verification: &mut Verification) -> Result<Vec<String>> {
+        let settings = &self.migration.settings;
+        // In place, the files are the source's, and have just been compared with its listing.
+        if settings.in_place {
+            return Ok(Vec::new());
+        }
         let folder = Paths::of(self.table.metadata()).data_folder();
         let listing = self.table.store().list(&folder, Scope::Tree).await.map_err(Error::on_destination)?;
         let sizes = listing.objects.iter().map(|object| (object.uri.as_str(), object.size)).collect::<HashMap<_, _>>();
@@ -192,7 +197,9 @@ impl Verifier<'_> {
                 let fault = match sizes.get(file.path.as_str()) {
                     None => "is missing",
                     Some(&size) if size != file.bytes => "is not the size that the manifest says",
-                    _ if values.as_ref().ok() != Some(&filed_under(file)) => "is filed under other partition values",
+                    _ if settings.partition_by.is_empty() && values.as_ref().ok() != Some(&filed_under(file)) => {
+                        "is filed under other partition values"
+                    }
                     _ => continue,
                 };
                 partition.damage.push(format!("{} {fault}", file.path));

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyiceberg.schema import Schema
 from pyiceberg.types import LongType, NestedField
+
 from support.destination import Destination
 from support.proxy import Gate, lose_answer
 
@@ -170,14 +171,19 @@ def test_tags_rollback_and_partition_fields_in_each_format_version(blank, versio
 
 
 def test_size_retention_and_clustering(dev):
-    dev.alter("SET TARGET FILE SIZE 256 MB", "SET SNAPSHOT RETENTION MIN 5 MAX AGE 72 HOURS", "CLUSTER BY (id, ts) DESC")
+    dev.alter(
+        "SET TARGET FILE SIZE 256 MB", "SET SNAPSHOT RETENTION MIN 5 MAX AGE 72 HOURS", "CLUSTER BY (id, ts) DESC"
+    )
     table = dev.dest.load()
     assert table.properties == {
         "write.target-file-size-bytes": str(256 << 20),
         "history.expire.min-snapshots-to-keep": "5",
         "history.expire.max-snapshot-age-ms": str(72 * 3_600_000),
     }
-    assert [(field.source_id, field.direction.value) for field in table.sort_order().fields] == [(1, "desc"), (3, "desc")]
+    assert [(field.source_id, field.direction.value) for field in table.sort_order().fields] == [
+        (1, "desc"),
+        (3, "desc"),
+    ]
 
 
 def test_nothing_is_written_on_a_dry_run_unasked_or_read_only(dev):
@@ -192,7 +198,11 @@ def test_nothing_is_written_on_a_dry_run_unasked_or_read_only(dev):
 def test_a_table_under_migration_refuses_everything(local):
     local.source.write("a.parquet", [1])
     local.start()
-    for command in [("sql", f"DROP TABLE {local.dest.name}"), ("compact", local.dest.name), ("expire-snapshots", local.dest.name)]:
+    for command in [
+        ("sql", f"DROP TABLE {local.dest.name}"),
+        ("compact", local.dest.name),
+        ("expire-snapshots", local.dest.name),
+    ]:
         local.hiberg.refuses(*command, "--yes", saying=["under migration", "hiberg complete"])
     local.delivered([1])
 

@@ -13,6 +13,7 @@ import pytest
 from pyiceberg import manifest
 from pyiceberg.transforms import BucketTransform
 from pyiceberg.types import LongType
+
 from support.destination import Destination
 from support.proxy import Gate
 
@@ -89,7 +90,8 @@ def test_compaction_matches_columns_by_id_through_renames_drops_and_promotions(d
 
 
 @pytest.mark.parametrize(
-    "key", ["id", "truncate(2, text)", "bucket(4, text)", "bucket(4, small)", "big", "month(ts)", "year(day)", "hour(ts)"]
+    "key",
+    ["id", "truncate(2, text)", "bucket(4, text)", "bucket(4, small)", "big", "month(ts)", "year(day)", "hour(ts)"],
 )
 def test_every_type_survives_a_sort(dev, key):
     moment = dt.datetime(1969, 12, 31, 23, 59, 59, 5)
@@ -233,7 +235,11 @@ def test_expiry_keeps_what_tags_branches_and_a_rollback_need(dev):
     dev.dest.load().manage_snapshots().create_tag(appends[0], "tag").create_branch(appends[3], "branch").commit()
     dev.alter(f"ROLLBACK TO SNAPSHOT {appends[1]}")
     dev.expire(*EVERYTHING)
-    assert [list(dev.dest.rows(snapshot_id=each.snapshot_id)) for each in dev.dest.snapshots()] == [[(1,)], [(2,)], [(4,)]]
+    assert [list(dev.dest.rows(snapshot_id=each.snapshot_id)) for each in dev.dest.snapshots()] == [
+        [(1,)],
+        [(2,)],
+        [(4,)],
+    ]
     assert len(list(dev.hiberg.home.rglob("*.parquet"))) == 3
 
 

@@ -1,6 +1,7 @@
 """`hiberg schema`: versioned scripts and their history."""
 
 import pytest
+
 from support.destination import Destination
 from support.proxy import Gate
 

@@ -47,6 +47,10 @@ impl Facts {
         self.run.as_ref().is_some_and(|run| run.state == State::Failed && !is_over(run))
     }
 
+    fn takes_loads(&self) -> bool {
+        matches!(self.known_stand(), Some(Stand::Ordinary | Stand::Complete))
+    }
+
     pub fn is_unmigrated(&self) -> bool {
         self.known_stand() == Some(Stand::Absent) && self.unfinished_run().is_none() && !self.has_failed()
     }
@@ -103,6 +107,7 @@ impl Facts {
             shown_if(of_table(Action::Verify), stand != Some(Stand::Complete)),
             shown_if(of_migration(Action::Complete), stand == Some(Stand::InSync)),
             of_table(Action::VerifyDeep).quiet(),
+            shown_if(Action::Load.offer(), self.takes_loads()),
             of_migration(Action::Delete).quiet(),
             of_migration(Action::DiscardForeign)
                 .unless(stand != Some(Stand::Disturbed), "no other writer has been seen")
@@ -175,6 +180,7 @@ impl Facts {
                 context.open(Verify::new(table, action == Action::VerifyDeep))
             }
             (Action::Complete, _, Some(table), _) => finish::complete(table, context),
+            (Action::Load, _, table, _) => super::load::open(table.as_ref().filter(|_| self.takes_loads()), context),
             (Action::Delete, _, Some(table), _) => finish::delete(table, context),
             (Action::ShowRun, .., Some(run)) => run::open(run, context),
             (_, .., Some(run)) => steer::act(action, run, context),

@@ -5,6 +5,7 @@ mod catalogs;
 mod columns;
 mod files;
 mod finish;
+mod load;
 mod migration;
 mod peek;
 mod report;

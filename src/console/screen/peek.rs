@@ -47,24 +47,26 @@ impl PeekScreen {
         Self { store, object, catalog, fetch: Fetch::default(), unreadable: None, tab: 0, lists }
     }
 
-    fn show(&mut self, Peek { footer, rows }: Peek) {
+    fn show(&mut self, Peek { footer, columns, rows }: Peek) {
         self.unreadable = rows.as_ref().err().cloned();
         let rows = rows.unwrap_or_default();
-        let fields = || footer.schema.fields.iter().take(rows.first().map_or(0, Vec::len));
-        let column = |(position, field): (usize, &crate::schema::Field)| {
-            let widest = rows.iter().map(|row| width(&row[position])).chain([width(&field.name)]).max().unwrap_or(0);
-            Column::text(&field.name, widest.min(WIDEST_VALUE) as u16).unsorted()
+        let fields = || columns.iter().take(rows.first().map_or(0, Vec::len));
+        let column = |(position, name): (usize, &String)| {
+            let widest = rows.iter().map(|row| width(&row[position])).chain([width(name)]).max().unwrap_or(0);
+            Column::text(name, widest.min(WIDEST_VALUE) as u16).unsorted()
         };
         self.lists[0].set_columns(fields().enumerate().map(column).collect());
         let item = |(number, row): (usize, &Vec<String>)| Item {
             key: format!("row {}", number + 1),
             cells: row.iter().map(Cell::from).collect(),
-            notes: fields().zip(row).map(|(field, value)| note(&field.name, value)).collect(),
+            notes: fields().zip(row).map(|(name, value)| note(name, value)).collect(),
             value: (),
         };
         self.lists[0].set(rows.iter().enumerate().map(item).collect::<Vec<_>>());
-        self.lists[1].set(leaves(&footer.metadata));
-        self.lists[2].set(facts(&footer, &self.object));
+        if let Some(footer) = footer {
+            self.lists[1].set(leaves(&footer.metadata));
+            self.lists[2].set(facts(&footer, &self.object));
+        }
     }
 }
 
@@ -168,7 +170,10 @@ impl Screen for PeekScreen {
         canvas.tabs(area, &TABS, self.tab);
         let empty = match &self.unreadable {
             Some(error) => vec![Tone::Bad.note("", error.to_string())],
-            None => placeholder(&self.fetch, "The file has no rows."),
+            None => placeholder(
+                &self.fetch,
+                if self.tab == 0 { "The file has no rows." } else { "An Avro file has no footer." },
+            ),
         };
         self.lists[self.tab].draw(canvas, below(area, 1), TABS[self.tab], &empty, world);
     }

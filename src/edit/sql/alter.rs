@@ -105,7 +105,7 @@ fn place(cursor: &mut Cursor) -> Parsed<Option<Place>> {
     cursor.take("AFTER").then(|| cursor.path().map(Place::After)).transpose()
 }
 
-fn sort_key(cursor: &mut Cursor) -> Parsed<SortKey> {
+pub(super) fn sort_key(cursor: &mut Cursor) -> Parsed<SortKey> {
     let (term, (direction, nulls)) = (cursor.term()?, direction(cursor)?);
     Ok(SortKey { term, direction, nulls })
 }

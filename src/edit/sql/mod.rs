@@ -9,7 +9,7 @@ mod statements;
 mod tokens;
 
 use iceberg::spec::{NullOrder, SortDirection, Transform};
-pub use statements::{parse, parse_part};
+pub use statements::{parse, parse_part, parse_sort_keys, parse_terms};
 pub use tokens::{Lexeme, TokenKind, lex, lex_leniently};
 
 use crate::model::TableName;

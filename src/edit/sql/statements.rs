@@ -31,6 +31,23 @@ pub fn parse_part(text: &str, lexemes: &[Lexeme], scope: &Scope) -> Parsed<Vec<S
     }
 }
 
+/// `day(ts), bucket(16, id)`
+pub fn parse_terms(text: &str) -> Parsed<Vec<super::Term>> {
+    whole_list(text, |cursor| cursor.term())
+}
+
+/// `id, ts DESC`
+pub fn parse_sort_keys(text: &str) -> Parsed<Vec<super::SortKey>> {
+    whole_list(text, alter::sort_key)
+}
+
+fn whole_list<T>(text: &str, item: impl FnMut(&mut Cursor) -> Parsed<T>) -> Parsed<Vec<T>> {
+    let lexemes = lex(text)?;
+    let mut cursor = Cursor::new(text, &lexemes);
+    let items = cursor.list(item)?;
+    if cursor.peek().is_some() { Err(cursor.expected("`,`")) } else { Ok(items) }
+}
+
 fn statement(cursor: &mut Cursor, scope: &Scope) -> Parsed<Statement> {
     let verb = cursor.one_of(&["ALTER TABLE", "CREATE TABLE", "DROP TABLE", "ASSERT TABLE"])?;
     let guarded =

@@ -2,8 +2,11 @@
 //!
 //! All of it blocks, so it belongs on a thread for blocking work.
 
+mod avro_read;
+mod avro_write;
 mod matching;
 mod read;
+mod route;
 mod sort;
 mod sort_key;
 mod source;
@@ -16,6 +19,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType;
 use iceberg::spec::{NameMapping, NestedField, PrimitiveType, SchemaRef, Type};
 pub use read::TableFile;
+pub use route::{Router, Tuple};
 pub use sort::Sorter;
 pub use write::RowWriter;
 
@@ -55,7 +59,17 @@ impl Rows {
         budget: Budget,
         spill_folder: PathBuf,
     ) -> Result<Arc<Self>> {
-        let mut schema: SchemaRef = table.metadata().current_schema().clone();
+        Self::of_schema(table, table.metadata().current_schema().clone(), target_file_size, budget, spill_folder)
+    }
+
+    /// The table's files, read or written in another schema than its own.
+    pub fn of_schema(
+        table: &Table,
+        mut schema: SchemaRef,
+        target_file_size: Option<u64>,
+        budget: Budget,
+        spill_folder: PathBuf,
+    ) -> Result<Arc<Self>> {
         check_fields(schema.as_struct().fields()).map_err(|cause| {
             Error::refused(format!("hiberg cannot write the schema of {}: {cause}", table.name))
                 .hint("Use the engine that made the table.")
@@ -69,13 +83,27 @@ impl Rows {
         settings.target_file_size = target_file_size.unwrap_or(settings.target_file_size);
         // A file may hold columns that have been dropped since.
         settings.unmatched_source_fields = crate::model::UnmatchedSourceFields::Drop;
-        let types = schema.as_struct().fields().iter().map(|field| Ok(layout::output(field)?.1.data_type().clone()));
+        // Only a load that rewrites the table gives it a longer fixed type than its files have.
+        settings.load = Some(crate::model::Load { allow_rewrite: true, ..Default::default() });
+        let target = Target { schema, declared: Declared::default(), settings };
+        Self::new(target, table.name_mapping()?, table.store().clone(), budget, spill_folder)
+    }
+
+    pub(super) fn new(
+        target: Target,
+        mapping: Option<NameMapping>,
+        store: Store,
+        budget: Budget,
+        spill_folder: PathBuf,
+    ) -> Result<Arc<Self>> {
+        let types =
+            target.schema.as_struct().fields().iter().map(|field| Ok(layout::output(field)?.1.data_type().clone()));
         let threads = rayon::ThreadPoolBuilder::new().num_threads(budget.threads).stack_size(STACK_BYTES).build();
         Ok(Arc::new(Self {
             types: types.collect::<Result<_>>()?,
-            target: Target { schema, declared: Declared::default(), settings },
-            mapping: table.name_mapping()?,
-            store: table.store().clone(),
+            target,
+            mapping,
+            store,
             spill_folder,
             memory: budget.memory,
             threads: threads.map_err(Error::internal)?,
@@ -112,7 +140,7 @@ fn weight(values: &ArrayRef) -> u64 {
 }
 
 /// Cuts a batch into parts of about `bytes` at most, each with its weight.
-fn parts(batch: &Batch, bytes: u64) -> impl Iterator<Item = (Batch, u64)> {
+pub(super) fn parts(batch: &Batch, bytes: u64) -> impl Iterator<Item = (Batch, u64)> {
     let (rows, total) = (batch[0].len(), batch.iter().map(weight).sum::<u64>());
     let step = rows.div_ceil(total.div_ceil(bytes.max(1)).max(1) as usize).max(1);
     (0..rows).step_by(step).map(move |start| {

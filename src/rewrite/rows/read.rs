@@ -30,10 +30,21 @@ const AHEAD: usize = 4;
 pub struct TableFile {
     pub object: Object,
     pub rows: u64,
+    pub is_avro: bool,
     /// The values of the file's identity partition fields, by the id of their column.
     pub identities: Vec<(i32, Option<Value>)>,
     /// The id of its first row and its sequence number, where the table keeps row lineage.
     pub lineage: Option<(i64, i64)>,
+}
+
+impl TableFile {
+    /// The value of a field that the file does not have.
+    pub(super) fn constant(&self, field: &NestedField) -> Option<Value> {
+        match self.identities.iter().find(|(id, _)| *id == field.id) {
+            Some((_, value)) => value.clone(),
+            None => field.initial_default.as_ref().and_then(value_of),
+        }
+    }
 }
 
 /// Where one of the table's top-level columns comes from.
@@ -43,8 +54,10 @@ enum Supply {
 }
 
 impl Rows {
-    /// Hands `take` every row of `files`, in order.
+    /// Hands `take` every row of `files`: those of the Avro files, and then those of the Parquet files, in order.
     pub fn read(self: &Arc<Self>, files: &[TableFile], mut take: impl FnMut(Batch) -> Result<()>) -> Result<()> {
+        files.iter().filter(|file| file.is_avro).try_for_each(|file| self.read_avro(file, &mut take))?;
+        let files = &files.iter().filter(|file| !file.is_avro).cloned().collect::<Vec<_>>();
         let fetch =
             |file: &TableFile| AbortOnDropHandle::new(self.runtime.spawn(self.clone().fetch(file.object.clone())));
         let mut fetched = futures::stream::iter(files).map(fetch).buffered(AHEAD).enumerate();
@@ -73,10 +86,7 @@ impl Rows {
         let schema = &self.target.schema;
         let (fields, found) = matching::renamed(footer, schema, self.mapping.as_ref())?;
         let columns = schema.as_struct().fields();
-        let constant = |field: &NestedField| match file.identities.iter().find(|(id, _)| *id == field.id) {
-            Some((_, value)) => value.clone(),
-            None => field.initial_default.as_ref().and_then(value_of),
-        };
+        let constant = |field: &NestedField| file.constant(field);
         let top_level = columns
             .iter()
             .filter(|column| column.field_type.is_primitive())
@@ -120,7 +130,7 @@ impl Rows {
     }
 
     /// A row that does not carry its id and its sequence number inherits them from its file.
-    fn fill_lineage(&self, batch: &mut Batch, file: &TableFile, first_row: i64) {
+    pub(super) fn fill_lineage(&self, batch: &mut Batch, file: &TableFile, first_row: i64) {
         let Some((first_row_id, sequence_number)) = file.lineage else { return };
         for (values, field) in batch.iter_mut().zip(self.target.schema.as_struct().fields()) {
             let (first, step) = match field.id {

@@ -41,6 +41,11 @@ impl SortKey {
         Ok(Self { positions, of, transform: field.transform })
     }
 
+    /// The position of the top-level column.
+    pub fn column(&self) -> usize {
+        self.positions[0]
+    }
+
     pub fn values(&self, batch: &Batch) -> Result<ArrayRef> {
         let stored =
             self.positions[1..].iter().fold(&batch[self.positions[0]], |values, &at| values.as_struct().column(at));

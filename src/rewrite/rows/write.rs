@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Batch, Rows, parts};
+use super::avro_write::AvroWriter;
+use super::{Batch, Router, Rows, Tuple, parts};
 use crate::error::Result;
-use crate::model::{DataFile, random_id};
+use crate::model::{DataFile, FileFormat, UnitRecord, random_id};
+use crate::record::format;
 use crate::rewrite::file::{FileWriter, LeafColumn, leaf_columns};
 use crate::rewrite::row_group::Output;
 
@@ -17,31 +19,69 @@ pub struct RowWriter<'a> {
     columns: Arc<[LeafColumn]>,
     folder: String,
     name: String,
+    /// Where the files are a unit: it tells the partitions of the rows, which arrive partition by partition.
+    router: Option<Arc<Router>>,
+    partition: Tuple,
     /// The next row group, and its weight.
     pending: (Vec<Batch>, u64),
-    open: Option<FileWriter>,
+    open: Option<Open>,
     files: Vec<DataFile>,
+}
+
+enum Open {
+    Parquet(Box<FileWriter>),
+    Avro(Box<AvroWriter>),
 }
 
 impl Rows {
     /// Writes what `fill` pushes to new files in `folder`. After an error none of them is left.
     pub fn write(&self, folder: &str, fill: impl FnOnce(&mut RowWriter) -> Result<()>) -> Result<Vec<DataFile>> {
+        self.write_with(folder, None, |writer| fill(writer).and_then(|()| writer.close_file(None)))
+            .map(|(files, ())| files)
+    }
+
+    /// As [`Rows::write`], with files for each partition, of which the last carries the record that `fill` returns.
+    pub fn write_unit(
+        &self,
+        folder: &str,
+        router: Arc<Router>,
+        fill: impl FnOnce(&mut RowWriter) -> Result<UnitRecord>,
+    ) -> Result<(Vec<DataFile>, UnitRecord)> {
+        self.write_with(folder, Some(router), |writer| {
+            let record = fill(writer)?;
+            writer.flush()?;
+            let record = UnitRecord { unit: writer.name.clone(), files: writer.files.len() as u32 + 1, ..record };
+            writer.close_file(Some(&record)).map(|()| record)
+        })
+    }
+
+    fn write_with<T>(
+        &self,
+        folder: &str,
+        router: Option<Arc<Router>>,
+        fill: impl FnOnce(&mut RowWriter) -> Result<T>,
+    ) -> Result<(Vec<DataFile>, T)> {
         let mut writer = RowWriter {
             rows: self,
             output: Output::new(&self.target)?.into(),
             columns: leaf_columns(&self.target.schema),
             folder: folder.into(),
             name: random_id(16),
+            router,
+            partition: Tuple::new(),
             pending: Default::default(),
             open: None,
             files: Vec::new(),
         };
-        let Err(error) = fill(&mut writer).and_then(|()| writer.flush()).and_then(|()| writer.close_file()) else {
-            return Ok(writer.files);
+        let error = match fill(&mut writer) {
+            Ok(outcome) => return Ok((writer.files, outcome)),
+            Err(error) => error,
         };
         self.runtime.block_on(async {
-            if let Some(open) = writer.open {
-                open.abort().await;
+            match writer.open {
+                Some(Open::Parquet(open)) => open.abort().await,
+                Some(Open::Avro(open)) => open.abort().await,
+                None => {}
             }
             // No commit names these files, so one that stays behind harms no reader.
             let _ = self.store.delete(writer.files.into_iter().map(|file| file.path).collect()).await;
@@ -52,6 +92,18 @@ impl Rows {
 
 impl RowWriter<'_> {
     pub fn push(&mut self, batch: Batch) -> Result<()> {
+        let Some(router) = &self.router else { return self.hold(batch) };
+        for (run, partition) in router.runs(&batch)? {
+            if partition != self.partition {
+                self.close_file(None)?;
+                self.partition = partition;
+            }
+            self.hold(batch.iter().map(|values| values.slice(run.start, run.len())).collect())?;
+        }
+        Ok(())
+    }
+
+    fn hold(&mut self, batch: Batch) -> Result<()> {
         // Several row groups to a file, or its size could only be far from the target.
         let group_bytes =
             (self.rows.memory / 4).min(self.rows.target.settings.target_file_size / 2).min(MOST_GROUP_BYTES);
@@ -65,38 +117,58 @@ impl RowWriter<'_> {
         Ok(())
     }
 
+    fn next_uri(&self) -> String {
+        let (folder, name, position) = (&self.folder, &self.name, self.files.len());
+        match (self.rows.target.settings.format, &self.router) {
+            (FileFormat::Parquet, Some(_)) => format!("{folder}/{}", format::file_name(name, position as u32)),
+            (format, _) => format!("{folder}/{name}_{position}.{format}"),
+        }
+    }
+
     fn flush(&mut self) -> Result<()> {
-        let ((batches, _), output) = (std::mem::take(&mut self.pending), self.output.clone());
+        let ((batches, _), output, rows) = (std::mem::take(&mut self.pending), self.output.clone(), self.rows);
         if batches.is_empty() {
             return Ok(());
         }
-        let group = self.rows.threads.install(move || output.encode_rows(&batches))?;
-        let target_size = self.rows.target.settings.target_file_size;
-        if self.open.as_ref().is_some_and(|open| !open.has_room_for(&group, target_size)) {
-            self.close_file()?;
-        }
-        let open = match &mut self.open {
-            Some(open) => open,
-            none => {
-                let uri = format!("{}/{}_{}.parquet", self.folder, self.name, self.files.len());
-                none.insert(FileWriter::new(
-                    self.output.clone(),
-                    self.columns.clone(),
-                    &self.rows.store,
-                    uri,
-                    target_size,
-                )?)
-            }
+        let target_size = rows.target.settings.target_file_size;
+        let is_parquet = rows.target.settings.format == FileFormat::Parquet;
+        let group = is_parquet.then(|| rows.threads.install(|| output.encode_rows(&batches))).transpose()?;
+        let is_full = match (&self.open, &group) {
+            (Some(Open::Parquet(open)), Some(group)) => !open.has_room_for(group, target_size),
+            (Some(Open::Avro(open)), _) => open.bytes() >= target_size,
+            _ => false,
         };
-        self.rows.runtime.block_on(open.append(group))
+        if is_full {
+            self.close_file(None)?;
+        }
+        if self.open.is_none() {
+            self.open = Some(match is_parquet {
+                true => Open::Parquet(
+                    FileWriter::new(output, self.columns.clone(), &rows.store, self.next_uri(), target_size)?.into(),
+                ),
+                false => Open::Avro(
+                    AvroWriter::new(rows.target.schema.clone(), &rows.store, self.next_uri(), target_size)?.into(),
+                ),
+            });
+        }
+        match (&mut self.open, group) {
+            (Some(Open::Parquet(open)), Some(group)) => rows.runtime.block_on(open.append(group)),
+            (Some(Open::Avro(open)), _) => rows.runtime.block_on(open.append(&batches)),
+            _ => Ok(()),
+        }
     }
 
-    fn close_file(&mut self) -> Result<()> {
-        if let Some(open) = &mut self.open {
-            let file = self.rows.runtime.block_on(open.finish(&self.name, self.files.len() as u32, None))?;
-            self.files.push(file);
-            self.open = None;
-        }
+    fn close_file(&mut self, record: Option<&UnitRecord>) -> Result<()> {
+        self.flush()?;
+        let file = match &mut self.open {
+            Some(Open::Parquet(open)) => {
+                self.rows.runtime.block_on(open.finish(&self.name, self.files.len() as u32, record))?
+            }
+            Some(Open::Avro(open)) => self.rows.runtime.block_on(open.finish())?,
+            None => return Ok(()),
+        };
+        self.files.push(DataFile { partition: self.partition.clone(), ..file });
+        self.open = None;
         Ok(())
     }
 }

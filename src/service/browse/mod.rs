@@ -3,6 +3,7 @@
 mod catalogs;
 mod files;
 mod peek;
+mod peek_avro;
 mod tables;
 
 pub use catalogs::{Database, Identity, Listed};

@@ -25,18 +25,25 @@ const COLUMNS: usize = 40;
 const VALUE_CHARACTERS: usize = 500;
 
 pub struct Peek {
-    pub footer: Footer,
+    /// `None` for an Avro file.
+    pub footer: Option<Footer>,
+    pub columns: Vec<String>,
     /// The values of the first rows in the first columns, as stored. A footer can be sound where the pages are not.
     pub rows: Result<Vec<Vec<String>>>,
 }
 
 impl Peek {
     pub async fn read(store: Store, object: Object) -> Result<Self> {
+        if object.etag.is_empty() && object.uri.ends_with(".avro") {
+            let (columns, rows) = super::peek_avro::first_rows(store, object, ROWS).await?;
+            return Ok(Self { footer: None, columns, rows: Ok(rows) });
+        }
         let (footer, _) = Footers::default().fetch(&store, &object, false).await?;
         let (metadata, uri) = (footer.metadata.clone(), object.uri.clone());
         let file = Remote { store, object, runtime: Handle::current(), position: 0 };
         let rows = tokio::task::spawn_blocking(|| contained(|| first_rows(file, metadata))).await?;
-        Ok(Self { footer, rows: rows.map_err(|error| error.about(uri)) })
+        let columns = footer.schema.fields.iter().map(|field| field.name.clone()).collect();
+        Ok(Self { footer: Some(footer), columns, rows: rows.map_err(|error| error.about(uri)) })
     }
 }
 

@@ -102,6 +102,7 @@ pub fn estimate(judgement: &Judgement) -> String {
     let (objects, bytes) = (counted(stats.objects_planned, "object"), size(stats.bytes_planned));
     let (files, requests) = (counted(stats.estimated_files, "file"), counted(stats.estimated_requests, "request"));
     match stats.objects_blocked {
+        0 if judgement.settings.in_place => format!("Registers {objects}, {bytes}, and copies nothing."),
         0 => format!("Reads {objects}, {bytes}. Writes about {files}, in about {requests}."),
         blocked => format!(
             "All {} footers read: {} blocked, {} fit to copy.",

@@ -111,7 +111,7 @@ macro_rules! typed {
 }
 
 #[rustfmt::skip]
-pub static SETTINGS: [Setting; 20] = [
+pub static SETTINGS: [Setting; 23] = [
     choice!("incompatibleValues", "--incompatible-values", incompatible_values,
         "A column or a value that cannot become the destination's type: fail the plan, or set it to null."),
     choice!("unmatchedSourceFields", "--unmatched-source-fields", unmatched_source_fields,
@@ -147,6 +147,11 @@ pub static SETTINGS: [Setting; 20] = [
     typed!("partitions", "--partitions", partitions,
         "Only the partitions that meet a condition, such as dt >= '2026-03-10'. Empty: all. A change plans again.",
         Option::unwrap_or_default, |typed, _| Ok(given(typed).map(str::to_owned))),
+    typed!("partitionBy", "--partition-by", partition_by, "The table's partitioning, such as day(ts), bucket(16, id). Empty: as the source's.",
+        |terms: Vec<String>| terms.join(", "), |typed, _| Ok(Vec::from_iter(given(typed).map(str::to_owned)))),
+    typed!("sortBy", "--sort-by", sort_by, "The order of the rows in each file, such as id, ts desc. Empty: unsorted.",
+        |keys: Vec<String>| keys.join(", "), |typed, _| Ok(Vec::from_iter(given(typed).map(str::to_owned)))),
+    switch!("inPlace", "--in-place", in_place, "Register the source's files instead of copying them. Findings then list the objects that stand in the way."),
     Setting {
         name: "codec", flag: "--codec",
         help: "How the new files are compressed.",
@@ -198,6 +203,12 @@ pub fn rows(plan: &Plan, settings: usize) -> Vec<Item<usize>> {
             (value, ..) => Tone::Plain.span(value),
         };
         let mut notes = vec![note("", setting.help)];
+        let in_place = plan
+            .judgement
+            .as_ref()
+            .filter(|_| setting.name == "inPlace")
+            .and_then(|judgement| judgement.in_place_verdict());
+        notes.extend(in_place.map(|verdict| note("", verdict)));
         notes.extend(
             matches!(setting.edit, Edit::Typed(_)).then(|| Tone::Quiet.note("", format!("Now: {}", value.text))),
         );

@@ -1,0 +1,120 @@
+//! A load: planned, packed and rewritten as a migration is, but into a table that others write too, and all or nothing.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use iceberg::spec::{TableMetadata, Transform};
+use tokio::sync::mpsc;
+
+use super::committer::Finished;
+use super::load_commit::Landing;
+use super::{Ending, Execution, survey_of};
+use crate::error::{Error, Kind, Result};
+use crate::hive::Source;
+use crate::journal::Outcome;
+use crate::model::{Failure, FailureCode, Load, ObjectStatus, Run, TableName, UnitResult};
+use crate::plan::{Base, Judgement, Survey, judge};
+use crate::record::{Record, loaded};
+use crate::schema::Target;
+use crate::table::Table;
+
+/// The top-level columns whose own values partition the table.
+fn identity_columns(table: &TableMetadata) -> Vec<String> {
+    let fields = table.default_partition_spec().fields().iter().filter(|field| field.transform == Transform::Identity);
+    fields
+        .filter_map(|field| Some(table.current_schema().as_struct().field_by_id(field.source_id)?.name.clone()))
+        .collect()
+}
+
+impl Execution {
+    pub(super) async fn plan_load(&self, run: &Run, name: &TableName, load: &Load) -> Result<(Survey, Judgement)> {
+        let catalog = self.host.catalog(&name.catalog)?;
+        let (mut taken, mut identities, mut base, mut default_location) = (HashSet::new(), Vec::new(), None, None);
+        match Table::load(catalog.clone(), name).await? {
+            Some(table) => {
+                let metadata = table.metadata();
+                identities = identity_columns(metadata);
+                base = Some(Base::of(&table)?);
+                if load.watching {
+                    taken = loaded::read(&table).await?;
+                }
+            }
+            None if load.create => {
+                default_location =
+                    catalog.default_location(name).await.map_err(|error| error.about(name).on_destination())?
+            }
+            None => return Err(Table::not_found(name)),
+        }
+        let source =
+            Source::of_files(&run.source, self.host.source_store(&run.source)?, load, &taken, &identities).await?;
+        let survey = Survey { base, default_location, ..self.inspector(run, source.into(), None).survey(None).await? };
+        let judgement = judge(&survey, &run.settings);
+        Ok((survey, judgement))
+    }
+
+    pub(super) async fn load(&self, run: &Run, name: &TableName, load: &Load) -> Result<Ending> {
+        let survey = survey_of(&self.host, run)?;
+        let judgement = judge(&survey, &run.settings);
+        let mut landing = Landing::prepare(&self.host, &self.id, name, load, &survey, &judgement).await?;
+        let target = Target {
+            schema: landing.next.metadata().current_schema().clone(),
+            declared: survey.declared.clone(),
+            settings: run.settings.clone(),
+        };
+        let record = Record::empty(&landing.next, self.host.journal.clone());
+        let (sender, mut finished) = mpsc::channel::<Result<Finished>>(256);
+        let mut results = Vec::<UnitResult>::new();
+        let feed = self.feed_all(run, &survey, self.rewriter(run, &landing.next, Arc::new(target))?, &record, sender);
+        let gather = async {
+            while let Some(finished) = finished.recv().await {
+                results.extend(finished?.result);
+                if results.last().is_some_and(|result| !result.failures.is_empty()) {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        let rewritten: Option<Result<()>> = tokio::select! {
+            gathered = self.meter.cancelled.run_until_cancelled(gather) => gathered,
+            never = feed => never,
+        };
+        let stopped = match (rewritten, results.last().filter(|result| !result.failures.is_empty())) {
+            (None, _) => Ok(Ending::Cancelled),
+            (Some(Err(error)), _) => Err(error),
+            (_, Some(failed)) => self.fail_load(failed),
+            _ => {
+                let files = results.iter().flat_map(|result| result.files.iter().cloned()).collect();
+                let inputs = results
+                    .iter()
+                    .flat_map(|result| &result.record.inputs)
+                    .map(|input| input.object.uri.clone())
+                    .collect();
+                let spill = self.host.home.private_folder("spill")?;
+                match landing.land(files, inputs, self.budget, spill).await {
+                    Ok(snapshot) => return self.record_commit(results.iter(), snapshot).map(|()| Ending::Succeeded),
+                    Err(error) => Err(error),
+                }
+            }
+        };
+        landing.abandon().await;
+        stopped
+    }
+
+    fn fail_load(&self, failed: &UnitResult) -> Result<Ending> {
+        let outcome = |error: &Error| Outcome {
+            status: ObjectStatus::Failed,
+            error: Some(error.clone()),
+            values_set_null: 0,
+            lost_columns: Vec::new(),
+        };
+        let outcomes = failed
+            .failures
+            .iter()
+            .map(|(object, error)| (failed.record.partition.as_str(), object.uri.as_str(), outcome(error)));
+        self.record_outcomes(outcomes.collect(), 0)?;
+        let error = &failed.failures[0].1;
+        let failure =
+            Failure { code: FailureCode::ObjectMigrationReport, detail: format!("nothing was loaded. {error}") };
+        Ok(Ending::Failed(if error.kind == Kind::Denied { error.clone().into() } else { failure }))
+    }
+}

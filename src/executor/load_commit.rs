@@ -1,0 +1,233 @@
+//! A load's one commit: the table's creation or its new schema, the files that go and the files that come.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use iceberg::TableUpdate;
+use iceberg::spec::TableMetadata;
+
+use super::Host;
+use crate::config::Budget;
+use crate::error::{Error, Kind, Result};
+use crate::maintain::retype;
+use crate::model::{DataFile, Load, LoadMode, TableName};
+use crate::plan::{Judgement, Survey};
+use crate::record::loaded;
+use crate::store::Scope;
+use crate::table::paths::Paths;
+use crate::table::{Catalog, Change, HeadFile, NewSnapshot, Table};
+
+const TRIES: u32 = 20;
+
+pub struct Landing<'a> {
+    catalog: Arc<dyn Catalog>,
+    run: &'a str,
+    load: &'a Load,
+    judgement: &'a Judgement,
+    /// The table as the load found it. `None` if the load creates it.
+    found: Option<Table>,
+    /// The table with its new schema, and none of its new files. No catalog holds this.
+    pub next: Table,
+    /// What makes `found` into `next`.
+    updates: Vec<TableUpdate>,
+    /// Whether a commit has been sent that may yet land.
+    in_doubt: bool,
+}
+
+fn conflict(name: &TableName, what: &str) -> Error {
+    Error::new(Kind::Conflict, format!("nothing was loaded into {name}: another writer {what}"))
+        .hint("Nothing of theirs was overwritten. Load again.")
+}
+
+impl<'a> Landing<'a> {
+    pub async fn prepare(
+        host: &Host,
+        run: &'a str,
+        name: &TableName,
+        load: &'a Load,
+        survey: &Survey,
+        judgement: &'a Judgement,
+    ) -> Result<Self> {
+        let catalog = host.catalog(&name.catalog)?;
+        let (found, next, updates) = match (&survey.base, &judgement.target) {
+            (Some(base), Some(target)) => {
+                let table = host.table(name).await?;
+                let metadata = table.metadata();
+                if (metadata.uuid(), metadata.current_schema_id()) != (base.table_uuid, base.current_schema_id) {
+                    return Err(conflict(name, "changed its schema"));
+                }
+                let mut next = metadata.clone().into_builder(None).set_properties(judgement.properties())?;
+                if !judgement.schema_changes.is_empty() {
+                    next = next.add_current_schema((*target.schema).clone())?;
+                }
+                let next = next.build()?;
+                (Some(table), next.metadata, next.changes)
+            }
+            _ => (None, judgement.first_metadata(HashMap::new())?, Vec::new()),
+        };
+        let landing = Self {
+            next: Table::draft(catalog.clone(), name, next),
+            catalog,
+            run,
+            load,
+            judgement,
+            found,
+            updates,
+            in_doubt: false,
+        };
+        let seen = survey.base.as_ref().and_then(|base| base.head);
+        match landing.found.as_ref().and_then(|table| table.metadata().current_snapshot_id()) {
+            head if head != seen && load.mode == LoadMode::Overwrite => {
+                Err(conflict(name, "committed rows that this overwrite has not seen"))
+            }
+            _ => Ok(landing),
+        }
+    }
+
+    /// `inputs` are the URIs of the files that were read. Returns the snapshot's id and its number of new files.
+    pub async fn land(
+        &mut self,
+        added: Vec<DataFile>,
+        inputs: Vec<String>,
+        budget: Budget,
+        spill: PathBuf,
+    ) -> Result<(i64, usize)> {
+        let spec_id = self.next.metadata().default_partition_spec_id();
+        let mut added = added.into_iter().map(|file| (spec_id, file)).collect::<Vec<_>>();
+        let Some(found) = &self.found else { return self.create(added, inputs).await };
+        let touched = added.iter().map(|(_, file)| file.partition.clone()).collect::<HashSet<_>>();
+        let rewrites = self.judgement.schema_changes.iter().any(|change| change.rewrites);
+        let must_read = rewrites || self.load.mode != LoadMode::Append || self.judgement.settings.in_place;
+        let is_replaced = |file: &HeadFile| match self.load.mode {
+            LoadMode::Append => false,
+            LoadMode::Overwrite => true,
+            LoadMode::OverwritePartitions => file.spec_id != spec_id || touched.contains(&file.file.partition),
+        };
+        let files = if must_read { found.head_files().await? } else { Vec::new() };
+        if self.load.mode == LoadMode::OverwritePartitions
+            && files.iter().any(|file| !file.is_delete_file && file.spec_id != spec_id)
+        {
+            return Err(Error::refused(format!(
+                "{} has files in an earlier partitioning, whose rows may lie in the same partitions",
+                found.name
+            ))
+            .hint("Use --mode append or overwrite."));
+        }
+        let leaving = |files: &[HeadFile]| {
+            files
+                .iter()
+                .filter(|file| rewrites || is_replaced(file))
+                .map(|file| (file.file.path.clone(), file.is_delete_file))
+                .collect::<HashSet<_>>()
+        };
+        let seen = leaving(&files);
+        if rewrites {
+            let kept = files.iter().filter(|file| !is_replaced(file)).cloned().collect();
+            let folder = Paths::of(self.next.metadata()).run_folder(self.run);
+            added.extend(retype(found, &self.next, kept, folder, budget, spill).await?);
+        }
+
+        let mut table = Table::open(self.catalog.clone(), &found.name).await?;
+        for attempt in 1.. {
+            let identity = |table: &TableMetadata| {
+                (table.uuid(), table.current_schema_id(), table.last_column_id(), table.default_partition_spec_id())
+            };
+            let mapping =
+                |table: &Table| table.metadata().properties().get(crate::table::property::NAME_MAPPING).cloned();
+            let remapped = mapping(&table) != mapping(found)
+                && mapping(&table) != mapping(&self.next)
+                && self.judgement.settings.in_place;
+            if identity(table.metadata()) != identity(found.metadata()) || remapped {
+                return Err(conflict(&table.name, "changed its schema or its partitioning"));
+            }
+            let files = if must_read { table.head_files().await? } else { Vec::new() };
+            let going = leaving(&files);
+            if !going.is_subset(&seen) || rewrites && going != seen {
+                return Err(conflict(&table.name, "committed rows that this load has not seen and would replace"));
+            }
+            let removed = going
+                .into_iter()
+                .filter(|(_, is_delete_file)| !is_delete_file)
+                .map(|(path, _)| path)
+                .collect::<HashSet<_>>();
+            let live = files
+                .iter()
+                .map(|file| &file.file.path)
+                .filter(|path| !removed.contains(*path))
+                .collect::<HashSet<_>>();
+            if let Some((_, twice)) = added.iter().find(|(_, file)| live.contains(&file.path)) {
+                return Err(Error::refused(format!("nothing was loaded: {} is in {} already", twice.path, table.name))
+                    .hint("Leave it out."));
+            }
+            let on_head =
+                Change { updates: self.updates.clone(), ..Default::default() }.applied_to(table.metadata(), None)?;
+            let (id, mut updates) =
+                self.stage(&Table::draft(self.catalog.clone(), &table.name, on_head), &added, removed, &inputs).await?;
+            table.keep_retention_of_main(&mut updates)?;
+            let (change, earlier_list) = (
+                Change { updates: [self.updates.clone(), updates].concat(), ..Change::on(table.metadata()) },
+                loaded::location(&table).cloned(),
+            );
+            self.in_doubt = true;
+            match table.commit_exactly(&change).await {
+                // The table has moved on without this change, so no try of it can land any more.
+                Err(error) if error.kind == Kind::Conflict && attempt < TRIES => self.in_doubt = false,
+                Err(error) => return Err(error),
+                Ok(()) => {
+                    let own_folder = Paths::of(table.metadata()).metadata_folder();
+                    let outdated = earlier_list
+                        .filter(|uri| self.load.watching && uri.starts_with(&format!("{own_folder}/loaded-")));
+                    // The commit stands, and a list that stays behind harms nobody.
+                    let _ = table.store().delete(outdated.into_iter().collect()).await;
+                    return Ok((id, added.len()));
+                }
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(fastrand::u64(..50 * u64::from(attempt)))).await;
+            table = Table::open(self.catalog.clone(), &table.name).await?;
+        }
+        Err(Error::internal("a load ran out of tries"))
+    }
+
+    /// The table appears with its rows in it.
+    async fn create(&mut self, added: Vec<(i32, DataFile)>, inputs: Vec<String>) -> Result<(i64, usize)> {
+        let (id, updates) = self.stage(&self.next, &added, HashSet::new(), &inputs).await?;
+        let metadata = Change { updates, ..Default::default() }.applied_to(self.next.metadata(), None)?;
+        self.in_doubt = true;
+        let created = Table::create(self.catalog.clone(), &self.next.name, metadata).await;
+        created.map(|_| (id, added.len()))
+    }
+
+    async fn stage(
+        &self,
+        table: &Table,
+        added: &[(i32, DataFile)],
+        removed: HashSet<String>,
+        inputs: &[String],
+    ) -> Result<(i64, Vec<TableUpdate>)> {
+        let mut remembered = Vec::new();
+        if self.load.watching {
+            let mut uris = loaded::read(table).await?;
+            if !inputs.iter().all(|uri| uris.insert(uri.clone())) {
+                return Err(conflict(&table.name, "loaded some of these files"));
+            }
+            remembered.push(TableUpdate::SetProperties {
+                updates: [(loaded::PROPERTY.into(), loaded::write(table, uris).await?)].into(),
+            });
+        }
+        let (specs, added) = added.iter().cloned().unzip();
+        let marks = [("hiberg.load".to_owned(), self.run.to_owned())].into();
+        let (id, updates) =
+            table.stage_in_specs(self.run, NewSnapshot { added, removed, marks, same_rows: false }, specs).await?;
+        Ok((id, [updates, remembered].concat()))
+    }
+
+    /// Deletes what this run has written, unless a commit may refer to it. What stays behind harms no reader.
+    pub async fn abandon(self) {
+        let (store, folder) = (self.next.store(), Paths::of(self.next.metadata()).run_folder(self.run));
+        if let (false, Ok(listing)) = (self.in_doubt, store.list(&folder, Scope::Tree).await) {
+            let _ = store.delete(listing.objects.into_iter().map(|object| object.uri).collect()).await;
+            let _ = store.abort_uploads(&folder).await;
+        }
+    }
+}

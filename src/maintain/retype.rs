@@ -1,0 +1,77 @@
+//! Rewrites a table's files for a change of type that Iceberg cannot make in metadata alone.
+//!
+//! The changed column has a new field id, so that earlier snapshots keep their meaning.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, Schema, StructType, Type};
+
+use super::select::table_file;
+use crate::config::Budget;
+use crate::error::{Error, Result};
+use crate::model::DataFile;
+use crate::rewrite::rows::Rows;
+use crate::schema::children_of;
+use crate::table::{HeadFile, Table};
+
+/// Returns the new files, each with the id of its partition spec. Rows keep their partition.
+pub async fn retype(
+    before: &Table,
+    after: &Table,
+    files: Vec<HeadFile>,
+    folder: String,
+    budget: Budget,
+    spill: PathBuf,
+) -> Result<Vec<(i32, DataFile)>> {
+    if files.iter().any(|file| file.is_delete_file) {
+        return Err(Error::refused(format!(
+            "{} has delete files, and rewriting it would bring deleted rows back",
+            before.name
+        ))
+        .hint("Compact it with the engine that wrote them, then load again."));
+    }
+    let (old, new) = (before.metadata().current_schema(), after.metadata().current_schema());
+    let fields = under_old_ids(
+        new.as_struct().fields().iter().map(|field| &**field).collect(),
+        old.as_struct().fields().iter().map(|field| &**field).collect(),
+    );
+    let reader =
+        Rows::of_schema(before, Schema::builder().with_fields(fields).build()?.into(), None, budget, spill.clone())?;
+    let writer = Rows::of(after, None, budget, spill)?;
+    let mut partitions = BTreeMap::<_, Vec<_>>::new();
+    for file in files {
+        partitions
+            .entry((file.spec_id, file.file.partition.clone()))
+            .or_default()
+            .push(table_file(&file, before.metadata()));
+    }
+    let rewrite = move || {
+        let mut written = Vec::new();
+        for ((spec_id, partition), files) in partitions {
+            let made = writer.write(&folder, |writer| reader.read(&files, |batch| writer.push(batch)))?;
+            if made.iter().map(|file| file.rows).sum::<u64>() != files.iter().map(|file| file.rows).sum::<u64>() {
+                return Err(Error::internal("the rows that were written are not as many as those that were read"));
+            }
+            written.extend(made.into_iter().map(|file| (spec_id, DataFile { partition: partition.clone(), ..file })));
+        }
+        Ok(written)
+    };
+    tokio::task::spawn_blocking(rewrite).await?
+}
+
+/// The new fields, with the ids by which the existing files know them.
+fn under_old_ids(new: Vec<&NestedField>, old: Vec<&NestedField>) -> Vec<NestedFieldRef> {
+    let renumber = |field: &NestedField| {
+        let Some(old) = old.iter().find(|old| old.name == field.name) else { return field.clone().into() };
+        let children = under_old_ids(children_of(field), children_of(old));
+        let field_type = match &*field.field_type {
+            Type::Struct(_) => Type::Struct(StructType::new(children)),
+            Type::List(_) => Type::List(ListType::new(children[0].clone())),
+            Type::Map(_) => Type::Map(MapType::new(children[0].clone(), children[1].clone())),
+            other => other.clone(),
+        };
+        NestedField { id: old.id, field_type: field_type.into(), ..field.clone() }.into()
+    };
+    new.into_iter().map(renumber).collect()
+}

@@ -1,0 +1,42 @@
+//! What a load does beyond a migration's settings.
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LoadMode {
+    #[default]
+    Append,
+    Overwrite,
+    OverwritePartitions,
+}
+
+impl std::fmt::Display for LoadMode {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(self.to_possible_value().unwrap_or_default().get_name())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Load {
+    /// URIs of files and folders, with or without wildcards.
+    pub paths: Vec<String>,
+    pub mode: LoadMode,
+    pub create: bool,
+    /// Whether a created table's columns are required.
+    pub required: bool,
+    pub allow_rewrite: bool,
+    /// Whether files that an earlier watching load took are passed over, and these are remembered.
+    pub watching: bool,
+}
+
+impl Load {
+    pub fn flags(&self) -> Vec<String> {
+        let switches =
+            [("--create", self.create), ("--required", self.required), ("--allow-rewrite", self.allow_rewrite)];
+        let mode = (self.mode != LoadMode::Append).then(|| format!("--mode={}", self.mode));
+        switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_owned()).chain(mode).collect()
+    }
+}

@@ -1,0 +1,151 @@
+//! Whether files can join a table as they are, and the name mapping by which they are then read.
+
+use std::collections::HashMap;
+
+use iceberg::spec::{MappedField, NameMapping, NestedField, PrimitiveType, Schema};
+
+use crate::model::{Effect, Finding};
+use crate::schema::{Field, Leaf, Origin, Quirks, Step, Target, child_path, children_of, folded, rules, type_name};
+
+/// The first reason why some Iceberg reader would not give the rows that a copy would.
+pub fn obstacle(target: &Target, file: &[Field], quirks: &Quirks) -> Option<Finding> {
+    let (recipe, columns) = (target.fit(file, quirks).recipe, target.schema.as_struct().fields());
+    let used = recipe.iter().zip(columns).filter_map(|(origin, to)| match origin {
+        Origin::Column(position, step) => Some((*position, step, &**to)),
+        _ => None,
+    });
+    let walk = Walk { has_ids: file.iter().any(|field| field.id.is_some()) };
+    let (path, cause) = match target.declared.by_position {
+        true => (String::new(), "its columns are read by position, and Iceberg reads them by name".into()),
+        false => walk.members("", file, used.collect())?,
+    };
+    let finding =
+        Finding::new(Effect::Blocks, "notInPlace", format!("the file cannot be registered as it is: {cause}"));
+    let finding = finding.remedy("Copy it instead, without --in-place or --register.");
+    Some(if path.is_empty() { finding } else { finding.column(&path) })
+}
+
+struct Walk {
+    has_ids: bool,
+}
+
+/// A column's path, and what is wrong with it.
+type Obstacle = Option<(String, String)>;
+
+impl Walk {
+    fn members(&self, parent: &str, file: &[Field], used: Vec<(usize, &Step, &NestedField)>) -> Obstacle {
+        let used = used.into_iter().map(|(position, step, to)| (position, (step, to))).collect::<HashMap<_, _>>();
+        file.iter().enumerate().find_map(|(position, field)| {
+            let path = child_path(parent, &field.name);
+            match used.get(&position) {
+                Some((step, to)) => self.field(path, field, step, to),
+                None => {
+                    Some((path, "the table does not take this column from the file, and some readers would".into()))
+                }
+            }
+        })
+    }
+
+    fn field(&self, path: String, from: &Field, step: &Step, to: &NestedField) -> Obstacle {
+        if from.id != self.has_ids.then_some(to.id) {
+            return Some((
+                path,
+                format!("its field id is not the table's {}, so readers would take another column", to.id),
+            ));
+        }
+        let steps = match step {
+            Step::List(element) => vec![&**element],
+            Step::Map(key, value) => vec![&**key, value],
+            Step::Struct(steps) => {
+                let used = steps
+                    .iter()
+                    .zip(children_of(to))
+                    .filter_map(|(step, to)| step.as_ref().map(|(position, step)| (*position, step, to)));
+                return self.members(&path, &from.children().into_iter().cloned().collect::<Vec<_>>(), used.collect());
+            }
+            Step::Leaf { julian: true, .. } => return Some((path, "its dates are in the Julian calendar".into())),
+            Step::Leaf { trim: true, .. } => return Some((path, "its text is padded".into())),
+            _ if from
+                .leaf()
+                .zip(to.field_type.as_primitive_type())
+                .is_some_and(|(from, to)| readers_take(from, to)) =>
+            {
+                Vec::new()
+            }
+            _ => {
+                return Some((
+                    path,
+                    format!("readers would misread {} as {}", from.source_type, type_name(&to.field_type)),
+                ));
+            }
+        };
+        let mut parts = from.children().into_iter().zip(steps).zip(children_of(to));
+        parts.find_map(|((from, step), to)| self.field(child_path(&path, &to.name), from, step, to))
+    }
+}
+
+/// The same type, or one of Iceberg's own promotions.
+fn readers_take(from: &Leaf, to: &PrimitiveType) -> bool {
+    match from {
+        Leaf::Int { signed: false, .. }
+        | Leaf::Half
+        | Leaf::Null
+        | Leaf::Int96
+        | Leaf::Timestamp { .. }
+        | Leaf::Time(_) => rules::is_same(from, to),
+        Leaf::Bytes => matches!(to, PrimitiveType::Binary | PrimitiveType::String),
+        _ => crate::schema::natural(from).is_some_and(|from| from == *to || rules::is_promotion(&from, to)),
+    }
+}
+
+/// `existing`, with every spelling that `files` have for the schema's fields. An error is a spelling that means another field.
+pub fn name_mapping(
+    schema: &Schema,
+    files: &[&[Field]],
+    existing: Option<&NameMapping>,
+) -> Result<NameMapping, String> {
+    let without_ids =
+        files.iter().filter(|fields| fields.iter().all(|field| field.id.is_none())).flat_map(|fields| fields.iter());
+    let columns = schema.as_struct().fields().iter().map(|field| &**field).collect();
+    extend(existing.map(|mapping| mapping.fields().to_vec()).unwrap_or_default(), columns, without_ids.collect())
+        .map(NameMapping::new)
+}
+
+fn extend(
+    mut mapped: Vec<MappedField>,
+    fields: Vec<&NestedField>,
+    stored: Vec<&Field>,
+) -> Result<Vec<MappedField>, String> {
+    let mut spellings = HashMap::<_, Vec<_>>::new();
+    stored.into_iter().for_each(|field| spellings.entry(folded(&field.name)).or_default().push(field));
+    let owners = mapped
+        .iter()
+        .flat_map(|entry| entry.names().iter().map(|name| (name.clone(), entry.field_id())))
+        .collect::<HashMap<_, _>>();
+    let places = mapped.iter().enumerate().map(|(place, entry)| (entry.field_id(), place)).collect::<HashMap<_, _>>();
+    for field in fields {
+        let (stored, place) =
+            (spellings.remove(&folded(&field.name)).unwrap_or_default(), places.get(&Some(field.id)).copied());
+        let is_anothers = |name: &String| owners.get(name).is_some_and(|owner| *owner != Some(field.id));
+        if let Some(taken) = stored.iter().find(|stored| is_anothers(&stored.name)) {
+            return Err(taken.name.clone());
+        }
+        let (mut names, children) = place.map_or_else(Default::default, |place| {
+            (mapped[place].names().to_vec(), mapped[place].fields().iter().map(|child| (**child).clone()).collect())
+        });
+        for name in [&field.name].into_iter().chain(stored.iter().map(|stored| &stored.name)) {
+            if !names.contains(name) && !is_anothers(name) {
+                names.push(name.clone());
+            }
+        }
+        let children =
+            extend(children, children_of(field), stored.iter().flat_map(|stored| stored.children()).collect())?;
+        let entry = MappedField::new(Some(field.id), names, children);
+        match place {
+            Some(place) => mapped[place] = entry,
+            None if entry.names().is_empty() => {}
+            None => mapped.push(entry),
+        }
+    }
+    Ok(mapped)
+}

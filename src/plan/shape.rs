@@ -1,0 +1,146 @@
+//! A new table's partitioning and sort order, and its first metadata.
+
+use std::collections::HashMap;
+
+use iceberg::spec::{
+    FormatVersion, PartitionSpec, Schema, SortField, SortOrder, TableMetadata, TableMetadataBuilder, Transform, Type,
+    UnboundPartitionField,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::edit::sql::{Term, parse_sort_keys, parse_terms};
+use crate::error::Result;
+use crate::model::{Codec, Settings};
+use crate::schema::{folded, type_name};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shape {
+    pub spec: PartitionSpec,
+    pub order: SortOrder,
+}
+
+impl Shape {
+    pub fn of_table(table: &TableMetadata) -> Self {
+        Self { spec: (**table.default_partition_spec()).clone(), order: (**table.default_sort_order()).clone() }
+    }
+
+    /// `keys` name the source's partitioning, which is kept unless the settings give another. An error is its cause.
+    pub fn of_settings(schema: &Schema, keys: &[String], settings: &Settings) -> Result<Self, String> {
+        let (mut partitioning, mut order) = (Vec::new(), Vec::new());
+        let columns = schema.as_struct().fields();
+        for key in keys.iter().filter(|_| settings.partition_by.is_empty()) {
+            let column = columns.iter().find(|column| folded(&column.name) == folded(key));
+            partitioning.extend(column.map(|column| (column.id, Transform::Identity)));
+        }
+        for text in &settings.partition_by {
+            let about = |cause: String| format!("--partition-by {text}: {cause}");
+            for term in parse_terms(text).map_err(|fault| about(fault.error.message))? {
+                partitioning.push((source_of(schema, &term).map_err(about)?, term.transform));
+            }
+        }
+        for text in &settings.sort_by {
+            let about = |cause: String| format!("--sort-by {text}: {cause}");
+            for key in parse_sort_keys(text).map_err(|fault| about(fault.error.message))? {
+                let source_id = source_of(schema, &key.term).map_err(about)?;
+                order.push(SortField {
+                    source_id,
+                    transform: key.term.transform,
+                    direction: key.direction,
+                    null_order: key.nulls,
+                });
+            }
+        }
+        let field = |(source_id, transform)| {
+            let column = schema.name_by_field_id(source_id).unwrap_or_default();
+            // The names that Iceberg's Java library gives.
+            let name = match transform {
+                Transform::Identity => column.into(),
+                Transform::Bucket(_) => format!("{column}_bucket"),
+                Transform::Truncate(_) => format!("{column}_trunc"),
+                other => format!("{column}_{other}"),
+            };
+            UnboundPartitionField { source_id, field_id: None, name, transform }
+        };
+        let spec = PartitionSpec::builder(schema.clone())
+            .add_unbound_fields(partitioning.into_iter().map(field))
+            .and_then(|spec| spec.build());
+        let spec = spec.map_err(|cause| format!("the table cannot be partitioned so: {}", cause.message()))?;
+        Ok(Self { spec, order: SortOrder { order_id: i64::from(!order.is_empty()), fields: order } })
+    }
+
+    /// Creating a table renumbers its fields, so its schema and its shape must be taken from what this returns.
+    pub fn first_metadata(
+        &self,
+        schema: &Schema,
+        location: String,
+        settings: &Settings,
+        mut properties: HashMap<String, String>,
+    ) -> Result<TableMetadata> {
+        properties.extend(standard_properties(settings));
+        let version = if settings.format_version >= 3 { FormatVersion::V3 } else { FormatVersion::V2 };
+        Ok(TableMetadataBuilder::new(
+            schema.clone(),
+            self.spec.clone(),
+            self.order.clone(),
+            location,
+            version,
+            properties,
+        )?
+        .build()?
+        .metadata)
+    }
+
+    pub fn partitions_like(&self, other: &Self) -> bool {
+        let terms = |shape: &Self| {
+            shape.spec.fields().iter().map(|field| (field.source_id, field.transform)).collect::<Vec<_>>()
+        };
+        terms(self) == terms(other)
+    }
+
+    /// The files that buckets alone cut each unit into.
+    pub fn buckets(&self) -> u64 {
+        let buckets = self
+            .spec
+            .fields()
+            .iter()
+            .map(|field| if let Transform::Bucket(buckets) = field.transform { buckets.into() } else { 1 });
+        buckets.fold(1, u64::saturating_mul)
+    }
+}
+
+/// The id of the column that `term` transforms.
+fn source_of(schema: &Schema, term: &Term) -> Result<i32, String> {
+    let (path, mut fields, mut found) = (term.path.names.join("."), schema.as_struct().fields(), None);
+    for name in &term.path.names {
+        found = fields.iter().find(|field| folded(&field.name) == folded(name));
+        fields = match found.map(|field| &*field.field_type) {
+            Some(Type::Struct(inner)) => inner.fields(),
+            _ => &[],
+        };
+    }
+    match found {
+        None => Err(format!("there is no column {path}, outside lists and maps")),
+        Some(field) if !field.field_type.is_primitive() || term.transform.result_type(&field.field_type).is_err() => {
+            Err(format!("{} does not apply to {path}, which is {}", term.transform, type_name(&field.field_type)))
+        }
+        Some(field) => Ok(field.id),
+    }
+}
+
+/// So that other engines carry on as hiberg began.
+fn standard_properties(settings: &Settings) -> impl Iterator<Item = (String, String)> {
+    let level = settings.codec_level.filter(|_| settings.codec != Codec::Uncompressed);
+    let max_age_ms = settings.max_snapshot_age_seconds.saturating_mul(1000).min(i64::MAX as u64);
+    let properties = [
+        ("write.format.default", Some(settings.format.to_string())),
+        ("write.parquet.compression-codec", Some(settings.codec.to_string())),
+        ("write.parquet.compression-level", level.map(|level| level.to_string())),
+        ("write.target-file-size-bytes", Some(settings.target_file_size.to_string())),
+        ("write.metadata.delete-after-commit.enabled", Some("true".into())),
+        ("history.expire.min-snapshots-to-keep", Some(settings.min_snapshots.to_string())),
+        ("history.expire.max-snapshot-age-ms", Some(max_age_ms.to_string())),
+        // The files are someone else's, and no engine's maintenance may delete them.
+        ("gc.enabled", settings.in_place.then(|| "false".into())),
+    ];
+    properties.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)))
+}

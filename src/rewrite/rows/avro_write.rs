@@ -1,0 +1,155 @@
+//! One Avro data file, with Iceberg's field ids, written to the store a block at a time.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
+use iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, SchemaRef, Type};
+use serde_json::{Value as Json, json};
+
+use super::Batch;
+use crate::error::{Error, Result};
+use crate::model::DataFile;
+use crate::rewrite::file::{LeafColumn, describe, leaf_columns};
+use crate::rewrite::metrics::{Metrics, measure};
+use crate::schema::{Value, children_of};
+use crate::store::{Store, Upload};
+use crate::table::avro::{self, Container, Encoder};
+
+const BLOCK_BYTES: usize = 256 << 10;
+
+pub struct AvroWriter {
+    schema: SchemaRef,
+    columns: Arc<[LeafColumn]>,
+    container: Container,
+    upload: Upload,
+    file: DataFile,
+    metrics: Vec<Metrics>,
+}
+
+impl AvroWriter {
+    pub fn new(schema: SchemaRef, store: &Store, uri: String, expected_size: u64) -> Result<Self> {
+        let avro_schema = record("table", schema.as_struct().fields().iter().map(|field| &**field).collect())?;
+        let columns = leaf_columns(&schema);
+        Ok(Self {
+            container: Container::new(&avro_schema.to_string(), &[("iceberg.schema", serde_json::to_string(&schema)?)]),
+            upload: store.upload(&uri, expected_size)?,
+            file: DataFile { path: uri, format: "AVRO".into(), ..Default::default() },
+            metrics: vec![Metrics::default(); columns.len()],
+            schema,
+            columns,
+        })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.file.bytes
+    }
+
+    pub async fn append(&mut self, batches: &[Batch]) -> Result<()> {
+        let (mut block, mut count) = (Encoder::default(), 0);
+        for batch in batches {
+            let mut leaves = self.metrics.iter_mut();
+            batch.iter().for_each(|values| measure(values, &mut leaves));
+            for row in 0..batch[0].len() {
+                members(&mut block, batch, row, self.schema.as_struct().fields());
+                count += 1;
+                if block.0.len() >= BLOCK_BYTES {
+                    self.container
+                        .push(std::mem::take(&mut count), &std::mem::take(&mut block.0))
+                        .map_err(Error::internal)?;
+                }
+            }
+            self.file.rows += batch[0].len() as u64;
+        }
+        self.container.push(count, &block.0).map_err(Error::internal)?;
+        let bytes = self.container.take();
+        self.file.bytes += bytes.len() as u64;
+        self.upload.write(bytes.into()).await.map_err(Error::on_destination)
+    }
+
+    pub async fn finish(&mut self) -> Result<DataFile> {
+        self.upload.finish(Default::default()).await.map_err(Error::on_destination)?;
+        let mut file = std::mem::take(&mut self.file);
+        describe(&mut file, &self.columns, self.metrics.iter());
+        Ok(file)
+    }
+
+    pub async fn abort(self) {
+        self.upload.abort().await;
+    }
+}
+
+fn record(name: &str, fields: Vec<&NestedField>) -> Result<Json> {
+    let member = |field: &NestedField| {
+        let member = if field.required { avro::required } else { avro::optional };
+        let mut member = member(&avro::name(&field.name), field.id, type_of(field)?);
+        member["iceberg-field-name"] = field.name.clone().into();
+        Ok(member)
+    };
+    Ok(avro::record(name, fields.into_iter().map(member).collect::<Result<_>>()?))
+}
+
+/// A map is a list of pairs, the form that takes keys of any type.
+fn type_of(field: &NestedField) -> Result<Json> {
+    Ok(match &*field.field_type {
+        Type::Primitive(of) => avro::primitive(of, field.id)?,
+        Type::Struct(_) => record(&format!("r{}", field.id), children_of(field))?,
+        Type::List(list) => {
+            let (element, of) = (&list.element_field, type_of(&list.element_field)?);
+            json!({"type": "array", "items": if element.required { of } else { json!(["null", of]) }, "element-id": element.id})
+        }
+        Type::Map(map) => {
+            let pair = record(&format!("k{}_v{}", map.key_field.id, map.value_field.id), children_of(field))?;
+            json!({"type": "array", "items": pair, "logicalType": "map"})
+        }
+        Type::Variant(_) => return Err(Error::internal("a variant cannot be written")),
+    })
+}
+
+fn members(out: &mut Encoder, columns: &[ArrayRef], row: usize, fields: &[NestedFieldRef]) {
+    columns.iter().zip(fields).for_each(|(values, field)| value(out, values, row, field));
+}
+
+fn value(out: &mut Encoder, values: &ArrayRef, row: usize, field: &NestedField) {
+    if !field.required {
+        out.long(values.is_valid(row).into());
+        if values.is_null(row) {
+            return;
+        }
+    }
+    let elements = || {
+        let list = values.as_list::<i32>();
+        (
+            list.values(),
+            (list.value_offsets()[row] as usize..list.value_offsets()[row + 1] as usize).collect::<Vec<_>>(),
+        )
+    };
+    match &*field.field_type {
+        Type::Struct(fields) => members(out, values.as_struct().columns(), row, fields.fields()),
+        Type::List(list) => {
+            let (values, rows) = elements();
+            out.array(&rows, |out, &row| value(out, values, row, &list.element_field));
+        }
+        Type::Map(map) => {
+            let ((pairs, rows), fields) = (elements(), [map.key_field.clone(), map.value_field.clone()]);
+            out.array(&rows, |out, &row| members(out, pairs.as_struct().columns(), row, &fields));
+        }
+        Type::Primitive(PrimitiveType::String | PrimitiveType::Binary) => out.bytes(values.as_binary_view().value(row)),
+        Type::Primitive(of) => out.value(&leaf(values, row, matches!(of, PrimitiveType::Decimal { .. })), of),
+        Type::Variant(_) => {}
+    }
+}
+
+fn leaf(values: &ArrayRef, row: usize, is_decimal: bool) -> Value {
+    match values.data_type() {
+        DataType::Boolean => Value::Boolean(values.as_boolean().value(row)),
+        DataType::Int32 if is_decimal => Value::Decimal(values.as_primitive::<Int32Type>().value(row).into()),
+        DataType::Int64 if is_decimal => Value::Decimal(values.as_primitive::<Int64Type>().value(row).into()),
+        DataType::Int32 => Value::Int(values.as_primitive::<Int32Type>().value(row)),
+        DataType::Int64 => Value::Long(values.as_primitive::<Int64Type>().value(row)),
+        DataType::Float32 => Value::Float(values.as_primitive::<Float32Type>().value(row)),
+        DataType::Float64 => Value::Double(values.as_primitive::<Float64Type>().value(row)),
+        DataType::Decimal128(..) => Value::Decimal(values.as_primitive::<Decimal128Type>().value(row)),
+        _ => Value::Bytes(values.as_fixed_size_binary().value(row).into()),
+    }
+}
