@@ -151,7 +151,7 @@ impl<'a> Canvas<'a> {
 
     /// How wide the text of a dialog over `area` is.
     pub fn dialog_room(area: Rect) -> usize {
-        area.width.min(if area.width < 120 { 76 } else { 100 }).saturating_sub(4).into()
+        if area.width < 120 { area.width } else { 100 }.saturating_sub(4).into()
     }
 
     /// Writes the notes from their line `first`, and returns how many lines they have in all.

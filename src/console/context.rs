@@ -74,7 +74,7 @@ impl World {
         *known = fetch.take().or(known.take());
         match known {
             Some(Identity { account, region }) => {
-                format!("{catalog} {} {region}", account.as_deref().unwrap_or("(account unknown)"))
+                format!("{catalog} {} {region}", account.as_deref().unwrap_or("(account unknown)")).trim_end().into()
             }
             None if fetch.is_pending() => format!("{catalog} (asking for the account)"),
             None => format!("{catalog} (no region)"),

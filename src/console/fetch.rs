@@ -21,15 +21,26 @@ pub struct Jobs {
     pub runtime: Handle,
     wake: Arc<dyn Fn() + Send + Sync>,
     running: Arc<AtomicUsize>,
+    writing: Arc<AtomicUsize>,
 }
 
 impl Jobs {
     pub fn new(runtime: Handle, wake: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { runtime, wake: Arc::new(wake), running: Arc::default() }
+        Self { runtime, wake: Arc::new(wake), running: Arc::default(), writing: Arc::default() }
     }
 
     pub fn wake(&self) {
         (self.wake)();
+    }
+
+    pub fn are_writing(&self) -> bool {
+        self.writing.load(SeqCst) > 0
+    }
+
+    /// Counts a job until the guard is dropped.
+    fn count(&self, counter: &Arc<AtomicUsize>) -> Counted {
+        counter.fetch_add(1, SeqCst);
+        Counted(counter.clone(), self.clone())
     }
 
     pub fn are_running(&self) -> bool {
@@ -37,13 +48,12 @@ impl Jobs {
     }
 }
 
-/// Counts a job as running until it ends or is aborted.
-struct Running(Jobs);
+struct Counted(Arc<AtomicUsize>, Jobs);
 
-impl Drop for Running {
+impl Drop for Counted {
     fn drop(&mut self) {
-        self.0.running.fetch_sub(1, SeqCst);
-        self.0.wake();
+        self.0.fetch_sub(1, SeqCst);
+        self.1.wake();
     }
 }
 
@@ -161,7 +171,8 @@ impl<T: Send + 'static> Fetch<T> {
 
     /// For a write, which goes on to its end even if the fetch is dropped.
     pub fn start_unstoppable(&mut self, jobs: &Jobs, work: impl Future<Output = Result<T>> + Send + 'static) {
-        self.start(jobs, work);
+        let writing = jobs.count(&jobs.writing);
+        self.start(jobs, work.inspect(move |_| drop(writing)));
         self.pending.iter_mut().for_each(|(_, task)| *task = None);
     }
 
@@ -174,8 +185,7 @@ impl<T: Send + 'static> Fetch<T> {
         let inbox = Arc::new(Mutex::new(Inbox { value: None, ending: None }));
         let reply_to = Arc::downgrade(&inbox);
         let work = Box::pin(work(Reporter { inbox: reply_to.clone(), jobs: jobs.clone(), last: None }));
-        jobs.running.fetch_add(1, SeqCst);
-        let running = Running(jobs.clone());
+        let running = jobs.count(&jobs.running);
         let task = jobs.runtime.spawn(async move {
             let _running = running;
             let outcome = AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| {

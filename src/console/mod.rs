@@ -16,6 +16,8 @@ mod screen;
 mod session;
 mod shell;
 mod terminal;
+#[cfg(test)]
+mod tests;
 mod text;
 mod theme;
 
@@ -132,7 +134,7 @@ fn finish_changes(shell: &mut Shell, events: &Receiver<Event>) -> Vec<String> {
     if let Some(doing) = shell.doing() {
         let _ = writeln!(std::io::stderr(), "{}. Ctrl-C stops waiting.", crate::model::text::printable(doing));
     }
-    while shell.doing().is_some() {
+    while shell.doing().is_some() || shell.world.jobs.are_writing() {
         if let Ok(Event::Signal(libc::SIGINT | libc::SIGTERM)) = events.recv_timeout(PROGRESS_INTERVAL) {
             break;
         }

@@ -102,6 +102,7 @@ impl Shell {
     }
 
     fn act(&mut self, action: Action) {
+        let is_root = self.stacks[self.section].len() == 1;
         let (world, screen) = (&self.world, top(&mut self.stacks[self.section]));
         let (offered, mut context) = (offers(screen, world), Context::new(world));
         let Some(offer) = offered.iter().find(|offer| offer.action == action) else { return };
@@ -112,6 +113,7 @@ impl Shell {
             }
             Action::Quit => self.has_quit = true,
             Action::Back if screen.list().is_some_and(|list| list.clear()) => {}
+            Action::Back if self.section > 0 && is_root => self.section = 0,
             Action::Back => context.back(),
             Action::Catalog | Action::Runs | Action::Activity => {
                 let section = SECTIONS.iter().position(|&known| known == action).unwrap_or(0);

@@ -79,7 +79,7 @@ pub fn change_orders(hive: &Path) -> Result<String> {
     }
     (0..ORDER_FILES_A_DAY).try_for_each(|part| write_orders(hive, day, part, 0))?;
     write_orders(hive, day - 1, 0, 250)?;
-    Ok(format!("sales.orders has a new day, dt={}, and an overwritten file in dt={}", date(day), date(day - 1)))
+    Ok(format!("sales.orders: added dt={}, overwrote a file in dt={}", date(day), date(day - 1)))
 }
 
 fn write_part(folder: &Path, part: u64, columns: Columns) -> Result<()> {

@@ -63,10 +63,14 @@ impl Pager {
     }
 
     pub fn help(offers: &[Offer], world: &World) -> Self {
+        // The screen's own offers come before those of its list and of the shell.
+        let own =
+            offers.iter().map(|offer| offer.action).take_while(|action| !matches!(action, Action::Up | Action::Back));
+        let own = own.collect::<Vec<_>>();
         let heading_of = |action: Action| match action.spec().scope {
-            Scope::Everywhere => "Everywhere",
+            _ if own.contains(&action) => "Here",
             Scope::List => "In a list",
-            _ => "Here",
+            _ => "Everywhere",
         };
         let mut notes = Vec::new();
         for heading in ["Here", "Everywhere", "In a list"] {

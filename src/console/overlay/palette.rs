@@ -20,6 +20,7 @@ use crate::console::list::{Browse, Cell, Column, List, Row};
 use crate::console::screen::{TableScreen, list_tables};
 use crate::console::text::Note;
 use crate::console::theme::Tone;
+use crate::model::SourceName;
 use crate::service::browse::Listed;
 
 type Tables = Vec<Arc<Listed>>;
@@ -119,11 +120,21 @@ impl Palette {
             Some(Entry::Action(offer, _)) => context.requests.push(Request::Act(offer.action)),
             Some(Entry::Table(table)) => context.open(TableScreen::of_listed(table)),
             None => match context.world.service.source_name(self.input.text().trim()) {
+                Ok(name) if context.world.demo.is_some() && !is_on_this_machine(&name, context.world) => {
+                    context.say(Tone::Warning, "The demo uses no network, and has only the catalog `local`.");
+                }
                 Ok(name) => context.open(TableScreen::of_unknown(name)),
                 Err(_) => return Flow::Stay,
             },
         }
         Flow::Close
+    }
+}
+
+fn is_on_this_machine(name: &SourceName, world: &World) -> bool {
+    match name {
+        SourceName::Table(table) => world.service.is_local(&table.catalog),
+        SourceName::Folder(uri) => uri.starts_with("file:"),
     }
 }
 

@@ -56,6 +56,8 @@ struct Known {
 #[derive(Clone)]
 struct TableRow {
     listed: Arc<Listed>,
+    /// Whether its database is named too.
+    is_qualified: bool,
     known: Arc<Known>,
 }
 
@@ -91,7 +93,8 @@ impl TableRow {
 
 impl Row for TableRow {
     fn key(&self) -> Cow<'_, str> {
-        format!("{}.{}", self.listed.name.namespace, self.listed.name.name).into()
+        let TableName { namespace, name, .. } = &self.listed.name;
+        if self.is_qualified { format!("{namespace}.{name}").into() } else { name.into() }
     }
 
     fn cells(&self) -> Vec<Cell> {
@@ -130,6 +133,9 @@ impl Row for TableRow {
         if let Some(Err(error)) = &facts.stand {
             notes.push(Tone::Bad.note("Unknown", error.to_string()));
         }
+        notes.extend(
+            Some(self.counterpart(&facts)).filter(|other| !other.is_empty()).map(|other| note("Migration", other)),
+        );
         notes.extend(facts.run.iter().map(|run| note("Last run", super::run::one_line(run))));
         notes.extend((!listed.location.is_empty()).then(|| note("Location", &listed.location)));
         notes
@@ -157,11 +163,11 @@ pub struct Tables {
 impl Tables {
     pub fn new(catalog: &str, database: Option<String>) -> Self {
         let list = List::new(vec![
-            Column::text("TABLE", 18).growing(),
+            Column::text("TABLE", 28).growing(),
             Column::text("FORMAT", 8),
-            Column::ranked("STATE", 26),
-            Column::text("MIGRATION", 16).growing(),
-            Column::text("PARTITIONED BY", 16),
+            Column::ranked("STATE", 24),
+            Column::text("MIGRATION", 24).growing(),
+            Column::text("PARTITIONED BY", 14),
             Column::path("LOCATION", 24),
         ]);
         let (fetch, tables, known, probe, refreshes, listed_after) = Default::default();
@@ -216,7 +222,11 @@ impl Screen for Tables {
             let mut known = Known { board: world.board.clone(), stands: self.known.stands.clone() };
             known.stands.extend(probed.map(|(name, stamp, stand)| (name, (stamp, stand))));
             (self.known, self.tables) = (known.into(), listed.unwrap_or_else(|| std::mem::take(&mut self.tables)));
-            let row = |listed: &Arc<Listed>| TableRow { listed: listed.clone(), known: self.known.clone() };
+            let row = |listed: &Arc<Listed>| TableRow {
+                listed: listed.clone(),
+                is_qualified: self.database.is_none(),
+                known: self.known.clone(),
+            };
             self.list.set(self.tables.iter().map(row).collect::<Vec<_>>());
         }
     }

@@ -40,7 +40,7 @@ fn results(verification: &Verification) -> Vec<Item> {
     let (objects, rows) = (counted(verification.source_objects, "object"), counted(verification.table_rows, "row"));
     let mut passed = Vec::new();
     if verification.matches {
-        passed.push(format!("the table holds the source as it is now: {objects} there, {rows} here"));
+        passed.push(format!("it holds the source as it is now: {objects}, {rows}"));
         passed.push("every data file is there, at its size, under its partition".into());
         passed.extend(
             verification

@@ -2,12 +2,12 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::console::context::{Context, World};
 use crate::console::fetch::Fetch;
 use crate::console::theme::Tone;
-use crate::model::{Run, RunType, Settings, State, TableName};
+use crate::model::{Run, RunType, Settings, State, TableName, locked};
 use crate::plan::{Judgement, Survey, judge};
 use crate::service::Revision;
 
@@ -55,6 +55,8 @@ pub struct Plan {
     /// As the journal has it. An approval is for this revision.
     pub run: Arc<Run>,
     pub draft: Draft,
+    /// The draft again, for a save to catch up with even if the review has been left meanwhile.
+    wanted: Arc<Mutex<Draft>>,
     earlier: Vec<Draft>,
     pub inbox: Inbox,
     pub reading: Fetch<Arc<Survey>>,
@@ -67,7 +69,18 @@ pub struct Plan {
 impl Plan {
     pub fn new(run: Arc<Run>) -> Self {
         let (earlier, inbox, reading, survey, judging, judgement, saving) = Default::default();
-        Self { draft: Draft::of(&run), run, earlier, inbox, reading, survey, judging, judgement, saving }
+        Self {
+            draft: Draft::of(&run),
+            wanted: Arc::new(Draft::of(&run).into()),
+            run,
+            earlier,
+            inbox,
+            reading,
+            survey,
+            judging,
+            judgement,
+            saving,
+        }
     }
 
     /// The run with the draft's settings.
@@ -88,7 +101,11 @@ impl Plan {
     /// Whether the journal holds just what the screen shows.
     pub fn is_stored(&self) -> bool {
         let is_judged = self.judgement.as_ref().is_some_and(|judgement| judgement.settings == self.draft.settings);
-        is_judged && self.reading.is_settled() && !self.saving.is_pending() && self.draft == Draft::of(&self.run)
+        is_judged
+            && self.reading.is_settled()
+            && self.reading.error.is_none()
+            && !self.saving.is_pending()
+            && self.draft == Draft::of(&self.run)
     }
 
     pub fn can_undo(&self) -> bool {
@@ -110,6 +127,7 @@ impl Plan {
     }
 
     fn judge(&mut self, world: &World) {
+        *locked(&self.wanted) = self.draft.clone();
         self.survey.iter().for_each(|survey| self.judging.start(survey, &self.draft.settings, world));
     }
 
@@ -165,18 +183,23 @@ impl Plan {
     }
 
     fn save(&mut self, world: &World) {
-        let Draft { destination: Some(destination), settings } = self.draft.clone() else { return };
-        let (service, shown, launch, feed) =
-            (world.service.clone(), self.run.clone(), world.launch, world.feed.clone());
+        let (service, launch) = (world.service.clone(), world.launch);
+        let (mut saved, wanted) = ((*self.run).clone(), self.wanted.clone());
+        *locked(&wanted) = self.draft.clone();
         self.saving.start_unstoppable(&world.jobs, async move {
-            let saved = match service.revise(&shown, destination, settings).await? {
-                Revision::Judged(run) => *run,
-                Revision::Replan(begun) => {
-                    let run = begun.run.clone();
-                    launch(&service.host, *begun).map(|()| run)?
-                }
+            let unsaved = |saved: &Run| {
+                Some(locked(&wanted).clone())
+                    .filter(|wanted| *wanted != Draft::of(saved) && saved.state == State::PendingReview)
             };
-            feed.catch_up().await;
+            while let Some(Draft { destination: Some(destination), settings }) = unsaved(&saved) {
+                saved = match service.revise(&saved, destination, settings).await? {
+                    Revision::Judged(run) => *run,
+                    Revision::Replan(begun) => {
+                        let run = begun.run.clone();
+                        launch(&service.host, *begun).map(|()| run)?
+                    }
+                };
+            }
             Ok(saved)
         });
     }

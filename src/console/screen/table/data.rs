@@ -13,7 +13,6 @@ use crate::console::screen::files::Files;
 use crate::console::screen::placeholder;
 use crate::console::text::{Note, Span, note, short_count, short_snapshot};
 use crate::console::theme::Tone;
-use crate::model::partition_name;
 use crate::model::text::{count, counted, moment, size, some_of};
 use crate::record::mark;
 use crate::service::browse::{self, Basis};
@@ -56,7 +55,7 @@ impl PartitionRow {
 
 impl Row for PartitionRow {
     fn key(&self) -> Cow<'_, str> {
-        partition_name::shown(&self.standing.name).into()
+        if self.standing.name.is_empty() { "(whole table)" } else { &self.standing.name }.into()
     }
 
     fn cells(&self) -> Vec<Cell> {
@@ -259,6 +258,7 @@ impl Data {
     pub fn draw(&mut self, canvas: &mut Canvas<'_>, area: Rect, subject: &Subject, world: &World) {
         let (above, details) = with_details(area, 3);
         let (left, right) = match (is_narrow(area), self.on_snapshots) {
+            (false, _) if subject.destination().is_none() => side_by_side(above, area.width * 2 / 3),
             (false, _) => side_by_side(above, (area.width / 2).max(46)),
             (true, false) => (above, Rect::default()),
             (true, true) => (Rect::default(), above),

@@ -1,0 +1,99 @@
+//! Seeded walks of random keys, pastes and sizes. They never panic, and never write without a confirmation.
+
+use std::path::{Path, PathBuf};
+
+use super::Operator;
+
+const STEPS: usize = 500;
+const KEYS: &str = "Enter Enter Enter Enter Esc Esc Esc j j j k g G h l l Tab Space PgUp PgDn 1 1 2 3 / : ? ! r o i y y n t w f \
+    m m m s s v e u A A A A C C D D X P R N Backspace Left Ctrl-u é 語";
+const SIZES: [(u16, u16); 9] =
+    [(80, 24), (80, 24), (80, 24), (160, 48), (120, 30), (79, 23), (40, 12), (41, 13), (80, 12)];
+/// The actions that change a table, or end a run.
+const CONFIRMED: [&str; 4] = ["approve", "cancel", "complete", "delete"];
+
+fn files_under(folder: &Path) -> Vec<(PathBuf, u64, std::time::SystemTime)> {
+    let mut paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>();
+    paths.sort();
+    let describe = |path: PathBuf| match path.metadata().unwrap() {
+        metadata if metadata.is_dir() => files_under(&path),
+        metadata => vec![(path, metadata.len(), metadata.modified().unwrap())],
+    };
+    paths.into_iter().flat_map(describe).collect()
+}
+
+/// Judges by the screen alone what is being asked. Returns how many questions it met, and how many it confirmed.
+fn walk(operator: &mut Operator, seed: u64, ever_confirms: bool) -> (usize, usize) {
+    let (mut random, keys) = (fastrand::Rng::with_seed(seed), KEYS.split_whitespace().collect::<Vec<_>>());
+    let writes =
+        |operator: &Operator| operator.audited().iter().filter(|action| CONFIRMED.contains(&action.as_str())).count();
+    let (mut questions, mut confirmations) = (0, 0);
+    let (mut lake, mut written) = (files_under(&operator.home.lake), writes(operator));
+    for step in 0..STEPS {
+        if random.usize(..8) == 0 {
+            operator.size = (random.u16(..200), random.u16(..60));
+            operator.frame();
+            operator.size = SIZES[random.usize(..SIZES.len())];
+        }
+        let frame = operator.frame();
+        assert!(!frame.contains(|c: char| c != '\n' && crate::model::text::is_obeyed(c)), "seed {seed}, step {step}");
+        let footer = frame.lines().last().unwrap();
+        let (wants_y, wants_name) = (footer.contains("y yes"), footer.contains("confirm what is typed"));
+        let name = frame.split_once("│ Type ").and_then(|(_, rest)| Some(rest.split_once(" and")?.0));
+        let key = keys[random.usize(..keys.len())];
+        questions += usize::from(wants_y || wants_name);
+        let confirms = ever_confirms && (wants_y || wants_name && name.is_some()) && random.bool();
+        match name {
+            Some(name) if confirms => {
+                drop((operator.press("End Ctrl-u"), operator.paste(name), operator.press("Enter")))
+            }
+            _ if confirms => drop(operator.press("y")),
+            _ if wants_y && key == "y" => drop(operator.press("Enter")),
+            // A typed path could lie outside the test's folder.
+            _ if ["Export the", "│ location >", "│ reports >"].iter().any(|prompt| frame.contains(prompt)) => {
+                drop(operator.press("Esc"))
+            }
+            _ if footer.contains("Enter accept") && random.bool() => drop(operator.press("Enter")),
+            _ if random.usize(..40) == 0 => drop(operator.paste("Ay\r\x1b[2J\u{202e}Xy\n")),
+            _ => drop(operator.press(key)),
+        }
+        let now = (files_under(&operator.home.lake), writes(operator));
+        assert!(
+            confirms || (&lake, written) == (&now.0, now.1),
+            "seed {seed}, step {step}: `{key}` wrote, on\n{frame}"
+        );
+        confirmations += usize::from(confirms);
+        (lake, written) = now;
+    }
+    let faults = operator.shell.world.errors.iter().filter(|(_, error)| error.kind == crate::error::Kind::Internal);
+    assert_eq!(faults.collect::<Vec<_>>(), Vec::<&(_, _)>::new(), "seed {seed}");
+    (questions, confirmations)
+}
+
+/// On a table under migration, with the plan of another waiting for review.
+fn in_mid_migration() -> Operator {
+    let mut operator = Operator::new();
+    operator.press("G k m Enter A y Esc k m Enter Esc");
+    assert_eq!(operator.audited(), ["start", "approve", "start"]);
+    operator
+}
+
+#[test]
+fn only_a_confirmation_writes() {
+    let mut operator = in_mid_migration();
+    let (_, confirmations) = walk(&mut operator, 1, true);
+    assert!(confirmations >= 3, "the walk confirmed only {confirmations} questions");
+}
+
+#[test]
+fn a_walk_that_confirms_nothing_writes_nothing() {
+    let (questions, _) = walk(&mut in_mid_migration(), 2, false);
+    assert!(questions >= 10, "the walk met only {questions} questions");
+}
+
+#[test]
+fn read_only_mode_asks_no_question() {
+    let mut operator = in_mid_migration();
+    operator.reopen(true);
+    assert_eq!(walk(&mut operator, 3, true), (0, 0));
+}
