@@ -21,6 +21,9 @@ use crate::service::browse::Identity;
 /// Hands a run to an executor.
 pub type Launch = fn(&Arc<Host>, Begun) -> Result<()>;
 
+/// The question who we are in a catalog, and its answer once there is one.
+type Asked = (Fetch<Identity>, Option<Identity>);
+
 /// What every screen shares. Only the shell changes it.
 pub struct World {
     pub service: Service,
@@ -34,7 +37,7 @@ pub struct World {
     pub changes_made: u64,
     /// This session's errors, oldest first.
     pub errors: Vec<(chrono::DateTime<chrono::Utc>, Error)>,
-    identities: RefCell<HashMap<String, (Fetch<Identity>, Option<Identity>)>>,
+    identities: RefCell<HashMap<String, Asked>>,
 }
 
 impl World {

@@ -91,8 +91,11 @@ impl<T> Reporter<T> {
     }
 }
 
+/// Where a job replies, and the way to abort it if it may be.
+type Pending<T> = (Arc<Mutex<Inbox<T>>>, Option<AbortHandle>);
+
 pub struct Fetch<T> {
-    pending: Option<(Arc<Mutex<Inbox<T>>>, Option<AbortHandle>)>,
+    pending: Option<Pending<T>>,
     is_due: bool,
     /// Why the latest try failed.
     pub error: Option<Error>,

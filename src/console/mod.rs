@@ -12,6 +12,7 @@ mod fetch;
 mod keys;
 mod list;
 mod overlay;
+mod pages;
 mod screen;
 mod session;
 mod shell;
@@ -83,12 +84,15 @@ pub fn run(service: Service, look: Look) -> Result<Parting> {
             .hint("Over SSH, connect with `ssh -t`. For scripts, `hiberg --help` lists the commands."));
     }
     let unusable = |cause| Error::io("the terminal", cause).hint("Check TERM, or use the commands: `hiberg --help`.");
+    pages::avoid_huge_pages();
     let (sender, events) = channel();
     forward_signals(&sender).map_err(unusable)?;
     let mut terminal = Terminal::take().map_err(unusable)?;
     forward_input(sender.clone());
     let jobs = Jobs::new(tokio::runtime::Handle::current(), move || drop(sender.send(Event::Wake)));
-    let mut shell = Shell::new(World::new(service, jobs, look, |host, begun| executor::detach(host, begun, None)));
+    let mut shell = Shell::new(World::new(service, jobs, look, |host, begun| {
+        pages::with_huge_pages(|| executor::detach(host, begun, None))
+    }));
     // A terminal that cannot be written to has gone away.
     let signal = serve(&mut shell, &mut terminal, &events).unwrap_or(Some(libc::SIGHUP));
     drop(terminal);

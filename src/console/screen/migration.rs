@@ -183,7 +183,7 @@ impl Facts {
             (Action::Load, _, table, _) => super::load::open(table.as_ref().filter(|_| self.takes_loads()), context),
             (Action::Delete, _, Some(table), _) => finish::delete(table, context),
             (Action::ShowRun, .., Some(run)) => run::open(run, context),
-            (_, .., Some(run)) => steer::act(action, run, context),
+            (.., Some(run)) => steer::act(action, run, context),
             _ => {}
         }
     }

@@ -56,7 +56,7 @@ impl ReportRow {
         };
         let (subject, status, figures) = if report == Report::Table {
             let types = [message.source_type, message.destination_type].map(|name| name.unwrap_or("none".into()));
-            let types = message.column.is_some().then(|| types.join(" -> ")).unwrap_or_default();
+            let types = if message.column.is_some() { types.join(" -> ") } else { String::new() };
             (message.column.unwrap_or("(the table)".into()), cell("finding_type"), types)
         } else {
             let uri = if cell("bucket").is_empty() {

@@ -134,19 +134,23 @@ impl Service {
     /// `named` is given the partitions before the objects of the last of them are listed.
     pub async fn source_partitions(&self, source: &Source, named: impl FnOnce(Partitions)) -> Result<Partitions> {
         let mut partitions = source.discover().await?.partitions;
-        let name_only =
-            |partition: &Partition| PartitionStanding { name: partition.name.clone(), ..Default::default() };
-        let mut standings = partitions.iter().map(name_only).collect::<Vec<_>>();
+        let unlisted = partitions.len().saturating_sub(PARTITIONS_WEIGHED);
+        let names = partitions.iter().map(|partition| partition.name.clone()).collect::<Vec<_>>();
+        let last = partitions.split_off(unlisted);
+        drop(partitions);
+        let unweighed = || {
+            names.iter().map(|name| PartitionStanding { name: name.clone(), ..Default::default() }).collect::<Vec<_>>()
+        };
         let of =
             |standings, unlisted| Partitions { basis: Basis::Source { unlisted }, standings, differences: Vec::new() };
-        named(of(standings.clone(), partitions.len()));
-        let unlisted = partitions.len().saturating_sub(PARTITIONS_WEIGHED);
+        named(of(unweighed(), names.len()));
         let weigh = |mut partition: Partition| async move {
             let objects = source.objects(&mut partition).await?;
             Result::Ok((objects.len() as u64, objects.iter().map(|object| object.size).sum::<u64>()))
         };
-        let weights = futures::stream::iter(partitions.split_off(unlisted)).map(weigh).buffered(16).boxed();
+        let weights = futures::stream::iter(last).map(weigh).buffered(16).boxed();
         let weights: Result<Vec<_>> = weights.try_collect().await;
+        let mut standings = unweighed();
         for (standing, weight) in standings[unlisted..].iter_mut().zip(weights?) {
             (standing.source_objects, standing.source_bytes) = weight;
         }
