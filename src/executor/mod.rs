@@ -21,7 +21,7 @@ pub use claim::Claim;
 pub use host::Host;
 use meter::Meter;
 pub use planning::{record_judgement, survey_of};
-pub use process::{adopt_lock, detach, log_file};
+pub use process::{adopt_lock, detach};
 pub use watch::keep_syncing;
 
 use crate::config::{Budget, peak_memory};

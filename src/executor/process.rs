@@ -12,7 +12,7 @@ use crate::config::Home;
 use crate::error::{Error, Result};
 use crate::journal::Lock;
 
-pub fn log_file(home: &Home, run: &str) -> Result<PathBuf> {
+fn log_file(home: &Home, run: &str) -> Result<PathBuf> {
     Ok(home.private_folder("logs")?.join(format!("{run}.log")))
 }
 

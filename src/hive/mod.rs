@@ -14,7 +14,7 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use discover::{Discovery, LISTINGS_AT_ONCE, Partition, Stray};
+pub use discover::{LISTINGS_AT_ONCE, Partition};
 pub use entry::Entry;
 use filter::Filter;
 pub use glue::GlueTable;

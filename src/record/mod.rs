@@ -9,7 +9,7 @@ mod migration;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-pub use compare::{Compared, Difference, compare_all};
+pub use compare::{Compared, compare_all};
 use futures::{StreamExt, TryStreamExt};
 use iceberg::spec::SnapshotRef;
 pub use migration::{Migration, Status, mark};

@@ -15,7 +15,7 @@ mod value;
 
 pub use evolve::{Evolution, Pinned, SchemaChange, evolve, pinned};
 pub use field::*;
-pub use fit::{Fit, Origin, Step, Target};
+pub use fit::{Origin, Step, Target};
 pub use given::{check_fields, parse_given};
 pub use hive_type::{parse_leading_type, parse_type};
 pub use infer::{infer, merge_files, natural};

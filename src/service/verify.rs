@@ -7,7 +7,7 @@ use crate::config::Budget;
 use crate::error::{Error, Result};
 use crate::journal::Cached;
 use crate::model::{Limits, TableName};
-use crate::record::{Migration, Record};
+use crate::record::{Migration, Record, Status};
 use crate::rewrite::Engine;
 use crate::table::Table;
 use crate::verify::{Progress, Verification, Verifier};
@@ -47,6 +47,11 @@ impl Service {
                 ))
                 .hint("Check the name.")
             })?;
+            if let Some(write) = migration.foreign_write(&table).filter(|_| migration.status == Status::Complete) {
+                return Err(Error::refused(format!(
+                    "{destination} has been written since Complete, so it can no longer be compared with its source: {write}"
+                )));
+            }
             let limits = limits.or(host.config.limits());
             host.traffic.limit_bandwidth(limits.max_bandwidth);
             let engine = || {

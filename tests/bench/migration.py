@@ -88,6 +88,16 @@ def in_s3(runs: int, peers: list[str], names: tuple[str, ...], delay: float) -> 
                     print(f"{slowed / direct:.2f} times as long with the delay")
 
 
+def reshaping(runs: int) -> None:
+    crumbs = str(table("crumbs"))
+    rounds = [(migrate("hiberg", crumbs, "--in-place"), migrate("add_files", crumbs)) for _ in range(runs)]
+    ours, theirs = (statistics.median_low(figures) for figures in zip(*rounds, strict=True))
+    print(
+        f"crumbs in place  hiberg     {ours}\ncrumbs in place  add_files  {theirs}  {theirs.seconds / ours.seconds:.1f} x"
+    )
+    print(f"bulk by month    hiberg     {migrate('hiberg', str(table('bulk')), '--partition-by=month(l_shipdate)')}")
+
+
 def memory() -> None:
     for name in ("wide", "tall", "scattered"):
         for flags in ([], ["--memory=128MiB"]):
@@ -126,6 +136,7 @@ def main() -> None:
         "disk": lambda: on_disk(options.runs),
         "s3": lambda: in_s3(options.runs, ["pyiceberg"], ("bulk", "crumbs"), 0),
         "latency": lambda: in_s3(options.runs, [], ("crumbs",), 0.03),
+        "reshape": lambda: reshaping(options.runs),
         "memory": memory,
         "scale": lambda: scale([count for count in (10_000, 100_000, 1_000_000) if count <= options.most_objects]),
     }

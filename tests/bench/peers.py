@@ -23,7 +23,7 @@ def with_polars(source: str, output: str) -> int:
     return sum(file.stat().st_size for file in Path(output).iterdir())
 
 
-def with_pyiceberg(source: str, output: str, scratch: str) -> int:
+def with_pyiceberg(source: str, output: str, scratch: str, in_place: bool) -> int:
     endpoint = os.environ["AWS_ENDPOINT_URL"]
     files = pyarrow.fs.S3FileSystem(endpoint_override=endpoint) if source.startswith("s3://") else None
     rows = pyarrow.dataset.dataset(source.removeprefix("s3://"), filesystem=files, partitioning="hive")
@@ -36,6 +36,10 @@ def with_pyiceberg(source: str, output: str, scratch: str) -> int:
     catalog = SqlCatalog("peer", **settings)
     catalog.create_namespace("bench")
     table = catalog.create_table("bench.t", rows.schema)
+    if in_place:
+        # add_files cannot take a partition's value from the path, so its table has no partitions.
+        table.add_files(rows.files)
+        return 0
     table.update_spec().add_identity("p").commit()
     table.append(rows.to_table().combine_chunks())
     summary = table.snapshots()[-1].model_dump()["summary"]
@@ -45,7 +49,11 @@ def with_pyiceberg(source: str, output: str, scratch: str) -> int:
 if __name__ == "__main__":
     tool, source, output, scratch = sys.argv[1:]
     began = time.monotonic()
-    written = with_polars(source, output) if tool == "polars" else with_pyiceberg(source, output, scratch)
+    written = (
+        with_polars(source, output)
+        if tool == "polars"
+        else with_pyiceberg(source, output, scratch, tool == "add_files")
+    )
     seconds = time.monotonic() - began
     peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
     print(json.dumps([seconds, int(peak) * 1024, written]))
