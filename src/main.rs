@@ -1,4 +1,4 @@
-/// The system's allocator keeps what one thread frees from the others, which doubles a copy's peak memory.
+/// A copy allocates its buffers on one thread and frees them on another, which this allocator is built for.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

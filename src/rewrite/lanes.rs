@@ -27,7 +27,7 @@ use crate::error::{Error, Result};
 use crate::footer::chunk_range;
 use crate::model::{Codec, Settings};
 
-/// Level 3, Iceberg's usual one, takes half as long again to make files a few per cent smaller.
+/// Compressing is the largest part of a copy's time, and this is the level that Arrow's writers use.
 const DEFAULT_ZSTD_LEVEL: i32 = 1;
 const DEFAULT_GZIP_LEVEL: i32 = 6;
 
