@@ -131,7 +131,7 @@ impl Service {
         Ok(Partitions { basis: Basis::Table, standings, differences: Vec::new() })
     }
 
-    /// `named` is given the partitions before the objects of the last of them are listed.
+    /// `named` may be given the partitions before the objects of the last of them are listed.
     pub async fn source_partitions(&self, source: &Source, named: impl FnOnce(Partitions)) -> Result<Partitions> {
         let mut partitions = source.discover().await?.partitions;
         let unlisted = partitions.len().saturating_sub(PARTITIONS_WEIGHED);
@@ -143,7 +143,10 @@ impl Service {
         };
         let of =
             |standings, unlisted| Partitions { basis: Basis::Source { unlisted }, standings, differences: Vec::new() };
-        named(of(unweighed(), names.len()));
+        // A second copy of very many would cost more memory than the short wait is worth.
+        if names.len() <= 20 * PARTITIONS_WEIGHED {
+            named(of(unweighed(), names.len()));
+        }
         let weigh = |mut partition: Partition| async move {
             let objects = source.objects(&mut partition).await?;
             Result::Ok((objects.len() as u64, objects.iter().map(|object| object.size).sum::<u64>()))

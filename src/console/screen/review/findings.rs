@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::form::in_own_words;
 use crate::console::action::Action;
 use crate::console::context::{Context, World, then};
-use crate::console::list::{Cell, Column, Item, List};
+use crate::console::list::{Cell, Column, Item};
 use crate::console::overlay::{Confirm, Question};
 use crate::console::screen::columns::outcome;
-use crate::console::text::{Note, Span, capitalised, note};
+use crate::console::text::{Note, Span, capitalised, note, width};
 use crate::console::theme::Tone;
 use crate::model::text::{count, counted, size};
 use crate::model::{Effect, Finding, Run, RunType, partition_name};
@@ -18,16 +18,18 @@ use crate::plan::{Judgement, Tally};
 /// The value is the finding, if objects have it.
 pub type FindingItem = Item<Option<Finding>>;
 
-pub fn list() -> List<FindingItem> {
-    List::new(vec![
+/// The second is as wide as the names in `rows` need, within reason.
+pub fn columns(rows: &[FindingItem]) -> Vec<Column> {
+    let widest = rows.iter().map(|row| width(&row.key)).max().unwrap_or(0);
+    vec![
         Column::ranked("", 5),
-        Column::text("COLUMN", 11),
+        Column::text("COLUMN", widest.clamp(9, 26) as u16),
         Column::text("CAUSE", 16).growing(),
         Column::figure("OBJECTS", 7),
         Column::ranked("OUTCOME", 11),
         Column::figure("ROWS", 14).wide(),
         Column::text("PARTITIONS", 34).wide(),
-    ])
+    ]
 }
 
 pub fn severity(finding: &Finding) -> Span {

@@ -63,7 +63,7 @@ impl Review {
             on_policies: false,
             wants_approval: false,
             policies: form::list(),
-            findings: findings::list(),
+            findings: List::new(findings::columns(&[])),
             columns: columns::schema_list(),
             objects: ReportView::new(run.clone(), Report::Objects, Only::All),
             settings: form::list(),
@@ -76,7 +76,9 @@ impl Review {
         let schema = judgement.target.as_ref().map(|target| &*target.schema);
         let all = judgement.grouped_findings().into_iter().map(|(finding, _)| finding);
         self.columns.set(columns::schema_rows(&judgement.columns, &survey.declared.keys, schema, all));
-        self.findings.set(findings::rows(judgement, world));
+        let rows = findings::rows(judgement, world);
+        self.findings.set_columns(findings::columns(&rows));
+        self.findings.set(rows);
         self.policies.set(form::rows(&self.plan, form::POLICIES));
         self.settings.set(form::rows(&self.plan, form::SETTINGS.len()));
         self.objects.renew(self.plan.drafted_run());

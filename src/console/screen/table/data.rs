@@ -196,7 +196,7 @@ impl Data {
             Column::ranked("WHEN (UTC)", 11),
             Column::figure("ROWS", 7),
             Column::text("RUN", 5).growing(),
-            Column::figure("FILES", 8),
+            Column::figure("TOTAL FILES", 11),
             Column::figure("TOTAL ROWS", 14),
         ]);
         let basis = Basis::Source { unlisted: 0 };
