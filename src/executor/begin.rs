@@ -17,7 +17,7 @@ pub struct Options {
 
 fn journalled(host: &Host, run: Run, options: Options) -> Result<Begun> {
     let Options { review, discard_foreign, limits } = options;
-    let run = Run { review, discard_foreign, limits, ..run };
+    let run = Run { review, discard_foreign, limits, aws_context: host.aws_context(&run), ..run };
     Ok(Begun { lock: host.journal.begin(&run)?, run })
 }
 

@@ -7,7 +7,7 @@ use crate::config::{CatalogType, Config, Home};
 use crate::error::Result;
 use crate::hive::{Address, GlueTable, Source};
 use crate::journal::Journal;
-use crate::model::{Settings, SourceName, TableName, locked};
+use crate::model::{Run, Settings, SourceName, TableName, locked};
 use crate::store::{Aws, Store, Traffic, location};
 use crate::table::catalog::{GlueCatalog, SqliteCatalog};
 use crate::table::{Catalog, Table};
@@ -66,6 +66,31 @@ impl Host {
 
     pub async fn table(&self, name: &TableName) -> Result<Table> {
         Table::open(self.catalog(&name.catalog)?, name).await
+    }
+
+    /// The profile and the region of a run's Glue catalogs, as far as they can be told without a call.
+    pub fn aws_context(&self, run: &Run) -> Option<String> {
+        let source = match &run.source {
+            SourceName::Table(table) => Some(table),
+            SourceName::Folder(_) => None,
+        };
+        let catalogs =
+            source.into_iter().chain(&run.destination).filter_map(|table| self.config.catalog(&table.catalog).ok());
+        let chosen = |set: &Option<String>, variable: &str| {
+            set.clone().or(std::env::var(variable).ok()).unwrap_or("default".into())
+        };
+        let mut contexts = catalogs
+            .filter(|catalog| catalog.catalog_type != CatalogType::Local)
+            .map(|catalog| {
+                format!(
+                    "profile {} in region {}",
+                    chosen(&catalog.profile, "AWS_PROFILE"),
+                    chosen(&catalog.region, "AWS_REGION")
+                )
+            })
+            .collect::<Vec<_>>();
+        contexts.dedup();
+        (!contexts.is_empty()).then(|| contexts.join(", then "))
     }
 
     pub fn source_store(&self, name: &SourceName) -> Result<Store> {

@@ -172,6 +172,8 @@ pub struct Run {
     pub events: Vec<Event>,
     /// Set on a table's last run when its migration is brought to an end on this machine.
     pub closed_by: Option<Closure>,
+    /// The AWS profile and region that it was planned with, if it reaches AWS.
+    pub aws_context: Option<String>,
     pub user: String,
     pub created_at: DateTime<Utc>,
     pub copy_started_at: Option<DateTime<Utc>>,
@@ -220,6 +222,7 @@ impl Run {
             warnings: Vec::new(),
             events: Vec::new(),
             closed_by: None,
+            aws_context: None,
             user: operator(),
             created_at: Utc::now(),
             copy_started_at: None,

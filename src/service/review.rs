@@ -41,6 +41,17 @@ impl Service {
         survey_of(&self.host, run)
     }
 
+    /// Under another profile or region the same names mean other tables.
+    fn ensure_same_aws_context(&self, run: &Run) -> Result<()> {
+        match run.aws_context.as_ref().zip(self.host.aws_context(run)).filter(|(then, now)| *then != now) {
+            None => Ok(()),
+            Some((then, now)) => {
+                Err(Error::refused(format!("the plan for {} was made with {then}, and this is {now}", run.subject()))
+                    .hint("Switch back, or cancel it and plan again."))
+            }
+        }
+    }
+
     /// Changes the settings, or the destination, of a Start that waits for review.
     pub async fn revise(&self, shown: &Run, destination: TableName, settings: Settings) -> Result<Revision> {
         let mut action = Action::on("review", &destination);
@@ -48,6 +59,7 @@ impl Service {
         let work = async {
             settings.check()?;
             ensure_as_shown(shown, shown)?;
+            self.ensure_same_aws_context(shown)?;
             if shown.run_type != RunType::Start {
                 return Err(Error::refused(format!(
                     "the settings of {} were fixed when its Start was approved",
@@ -72,6 +84,7 @@ impl Service {
             let run = journal.update(&shown.migration_id, |run| {
                 ensure_as_shown(run, shown)?;
                 (run.destination, run.settings, run.review) = (Some(destination.clone()), settings, true);
+                run.aws_context = self.host.aws_context(run);
                 record_judgement(run, &judgement);
                 if replan {
                     (run.state, run.has_valid_plan) = (State::New, false);
@@ -91,6 +104,7 @@ impl Service {
     pub async fn approve(&self, shown: &Run, limits: Limits) -> Result<Begun> {
         let work = async {
             ensure_as_shown(shown, shown)?;
+            self.ensure_same_aws_context(shown)?;
             if let Some(failure) = judge(&self.survey(shown)?, &shown.settings).failure {
                 return Err(Error::refused(format!("the plan for {} is blocked: {}", shown.subject(), failure.detail))
                     .hint("`hiberg review` changes its settings, and `hiberg cancel` drops it."));

@@ -82,3 +82,9 @@ def test_a_name_that_is_taken_during_the_review_is_left_alone(shops):
     theirs = shops.dest.create_foreign()
     assert "exists" in shops.fails("destinationChanged", "approve")
     assert shops.dest.load().metadata_location == theirs.metadata_location
+
+
+def test_a_plan_is_not_approved_into_another_region(aws_shops):
+    aws_shops.review("start")
+    aws_shops.hiberg.env["AWS_REGION"] = "eu-west-1"
+    aws_shops.refuses("approve", saying=["us-east-1", "eu-west-1"])
