@@ -7,6 +7,7 @@ pub enum Scope {
     List,
     Catalog,
     Table,
+    Editor,
     Review,
     Run,
     Report,
@@ -92,6 +93,18 @@ actions! {
     Complete      "complete"        "complete" Table      Irreversible "Complete the migration, after its checklist";
     Delete        "delete"          "delete"   Table      Irreversible "Delete the Iceberg table of an unfinished migration";
     Load          "load"            "load"     Table      MayLose      "Load Parquet files into an Iceberg table";
+    Edit          "edit"            "edit"     Table      Looks        "Edit the Iceberg table in SQL, with the diff as you type";
+    Scripts       "scripts"         "scripts"  Table      Looks        "Show the status of the namespace's versioned scripts";
+    Compact       "compact"         "compact"  Table      Changes      "Rewrite small, oversized and unsorted files";
+    Expire        "expire-snapshots" "expire"  Table      Irreversible "Expire snapshots by the table's retention";
+    AddColumn     "add-column"      "add"      Editor     Looks        "Draft a new column beside the selected one";
+    RenameColumn  "rename-column"   "rename"   Editor     Looks        "Draft a new name for the column";
+    RetypeColumn  "retype-column"   "type"     Editor     Looks        "Draft a wider type for the column";
+    CommentColumn "comment-column"  "comment"  Editor     Looks        "Draft a comment on the column";
+    DropColumn    "drop-column"     "drop"     Editor     Looks        "Draft the statement that drops the column";
+    EditOutside   "edit-outside"    "$EDITOR"  Editor     Looks        "Open the draft in $VISUAL or $EDITOR";
+    SaveScript    "save-script"     "save"     Editor     Looks        "Save the draft as the next versioned script";
+    Apply         "apply"           "apply"    Editor     MayLose      "Apply the draft in one commit";
     Choose        "choose"          "choose"   Review     Looks        "Change the selected policy or setting";
     EditSchema    "edit-schema"     "schema"   Review     Looks        "Edit the destination schema";
     Undo          "undo"            "undo"     Review     Looks        "Undo the last change to the plan";

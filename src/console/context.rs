@@ -109,6 +109,8 @@ pub enum Request {
     Fail(Error),
     /// With what to say while it goes on.
     Change(String, Fetch<Then>),
+    /// Run this with the terminal and the keyboard given back.
+    Lend(Box<dyn FnOnce()>),
     /// Begin again on another home, profile or region.
     Reopen(Service),
 }

@@ -8,6 +8,7 @@ mod board;
 mod canvas;
 mod chrome;
 mod context;
+mod editor;
 mod fetch;
 mod keys;
 mod list;
@@ -28,6 +29,7 @@ use std::time::Duration;
 
 use context::World;
 use crossterm::event::Event as Input;
+use editor::Keyboard;
 use fetch::{Jobs, PROGRESS_INTERVAL};
 use shell::Shell;
 use terminal::Terminal;
@@ -88,13 +90,13 @@ pub fn run(service: Service, look: Look) -> Result<Parting> {
     let (sender, events) = channel();
     forward_signals(&sender).map_err(unusable)?;
     let mut terminal = Terminal::take().map_err(unusable)?;
-    forward_input(sender.clone());
+    let keyboard = forward_input(sender.clone());
     let jobs = Jobs::new(tokio::runtime::Handle::current(), move || drop(sender.send(Event::Wake)));
     let mut shell = Shell::new(World::new(service, jobs, look, |host, begun| {
         pages::with_huge_pages(|| executor::detach(host, begun, None))
     }));
     // A terminal that cannot be written to has gone away.
-    let signal = serve(&mut shell, &mut terminal, &events).unwrap_or(Some(libc::SIGHUP));
+    let signal = serve(&mut shell, &mut terminal, &keyboard, &events).unwrap_or(Some(libc::SIGHUP));
     drop(terminal);
 
     let mut notes = finish_changes(&mut shell, &events);
@@ -108,8 +110,16 @@ pub fn run(service: Service, look: Look) -> Result<Parting> {
 }
 
 /// Returns the signal that ended it, if one did.
-fn serve(shell: &mut Shell, terminal: &mut Terminal, events: &Receiver<Event>) -> std::io::Result<Option<i32>> {
+fn serve(
+    shell: &mut Shell,
+    terminal: &mut Terminal,
+    keyboard: &Keyboard,
+    events: &Receiver<Event>,
+) -> std::io::Result<Option<i32>> {
     loop {
+        if let Some(borrower) = shell.borrower.take() {
+            keyboard.lend(|| terminal.lend(borrower))?;
+        }
         shell.poll();
         if let Some(text) = shell.clipboard.take() {
             terminal.copy(&text)?;
@@ -157,9 +167,13 @@ fn forward_signals(sender: &Sender<Event>) -> std::io::Result<()> {
     Ok(())
 }
 
-fn forward_input(sender: Sender<Event>) {
+fn forward_input(sender: Sender<Event>) -> Keyboard {
+    let (keyboard, give_way) = Keyboard::new();
     std::thread::spawn(move || {
-        while crossterm::event::read().is_ok_and(|input| sender.send(Event::Input(input)).is_ok()) {}
+        while crossterm::event::read().is_ok_and(|input| sender.send(Event::Input(input)).is_ok()) {
+            give_way();
+        }
         let _ = sender.send(Event::Signal(libc::SIGHUP));
     });
+    keyboard
 }

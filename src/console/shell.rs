@@ -42,6 +42,8 @@ pub struct Shell {
     /// Whether the last frame was too small to show what a key would do.
     is_tiny: bool,
     pub clipboard: Option<String>,
+    /// What waits to have the terminal for a while.
+    pub borrower: Option<Box<dyn FnOnce()>>,
     pub has_quit: bool,
 }
 
@@ -49,7 +51,20 @@ impl Shell {
     pub fn new(world: World) -> Self {
         let (section, moves, overlay, directory, status, changes, is_tiny, clipboard, has_quit) = Default::default();
         let stacks = screen::first_screens(&world);
-        Self { world, stacks, section, moves, overlay, directory, status, changes, is_tiny, clipboard, has_quit }
+        Self {
+            world,
+            stacks,
+            section,
+            moves,
+            overlay,
+            directory,
+            status,
+            changes,
+            is_tiny,
+            clipboard,
+            borrower: None,
+            has_quit,
+        }
     }
 
     fn screen(&mut self) -> &mut dyn Screen {
@@ -175,6 +190,7 @@ impl Shell {
                 Request::Say(span) => self.status = Some(span),
                 Request::Fail(error) => self.fail(error),
                 Request::Change(doing, outcome) => self.changes.push(Pending { doing, outcome, moves: self.moves }),
+                Request::Lend(borrower) => self.borrower = Some(borrower),
                 Request::Reopen(service) => {
                     let World { jobs, look, launch, errors, .. } = &self.world;
                     let mut world = World::new(service, jobs.clone(), look.clone(), *launch);

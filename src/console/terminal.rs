@@ -38,6 +38,15 @@ impl Terminal {
         Ok(terminal)
     }
 
+    /// Gives the terminal to another program for as long as `borrower` runs.
+    pub fn lend(&mut self, borrower: impl FnOnce()) -> std::io::Result<()> {
+        restore();
+        borrower();
+        (self.shown, self.cursor) = Default::default();
+        enable_raw_mode()?;
+        execute!(stdout(), EnterAlternateScreen, EnableBracketedPaste, cursor::Hide)
+    }
+
     /// A terminal may have rearranged what it shows while it was being resized.
     pub fn forget(&mut self) {
         self.shown = Buffer::default();

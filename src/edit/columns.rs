@@ -45,6 +45,11 @@ pub fn ensure_struct(parent: &Trail, at: usize) -> Edited {
     ensure_not_in_a_key(parent, at)
 }
 
+fn in_another_struct(other: &Path) -> Fault {
+    Fault::new(other.at, format!("{other} is in another struct, and a column stays within its own"))
+        .hint("Add a column there, and drop this one.")
+}
+
 /// The field that a statement describes. Its ids mean nothing yet.
 pub fn described(column: &Column) -> Result<NestedFieldRef, Fault> {
     let mut inferred = infer(std::slice::from_ref(&column.field), &Declared::default(), &[], false);
@@ -161,13 +166,20 @@ impl Draft<'_> {
         {
             return Ok(());
         }
-        let fault = Fault::new(other.at, format!("{other} is in another struct, and a column stays within its own"));
-        Err(fault.hint("Add a column there, and drop this one."))
+        Err(in_another_struct(other))
+    }
+
+    /// `a.b TO b` can only mean a move out of the struct, and must not pass for a rename that changes nothing.
+    pub fn ensure_is_a_rename(&self, parent: &Trail, from: &Path, to: &Path) -> Edited {
+        if to.parents().is_empty() && !from.parents().is_empty() && to.name() == from.name() {
+            return Err(in_another_struct(to));
+        }
+        self.ensure_beside(parent, to)
     }
 
     pub fn rename_column(&mut self, from: &Path, to: &Path) -> Edited {
         let found = self.find(from)?;
-        self.ensure_beside(&found.parent, to)?;
+        self.ensure_is_a_rename(&found.parent, from, to)?;
         let members = found.parent.members(&self.schema);
         if let Some(other) = named(&members, to.name()).filter(|other| other.id != found.field.id) {
             let fault = Fault::new(to.at, format!("the column {} already exists", found.parent.path_to(&other.name)));

@@ -110,7 +110,7 @@ impl Draft<'_> {
 
     pub fn enforce_rename(&mut self, from: &Path, to: &Path, comment: Option<&str>) -> Edited {
         let (parent, source) = self.look_up(from)?;
-        self.ensure_beside(&parent, to)?;
+        self.ensure_is_a_rename(&parent, from, to)?;
         let target = named(&parent.members(&self.schema), to.name()).cloned();
         let id = match (source, target) {
             (None, None) => return Err(parent.lacks(&self.schema, from.name(), from.at)),

@@ -85,6 +85,7 @@ def test_many_column_edits_are_one_commit_and_keep_the_data(dev):
         ("DROP COLUMN nmae", "line 2, column 27: there is no column nmae"),
         ("DROP COLUMN addr.city", "only field"),
         ("DROP COLUMN items.element", "not a struct"),
+        ("ENFORCE RENAME addr.city TO city", "another struct"),
         ("ADD COLUMN ID int", "already exists"),
         ("ADD COLUMN n int NOT NULL", "cannot be required"),
         ("ADD COLUMN n uniontype<int>", "no type"),

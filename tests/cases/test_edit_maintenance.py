@@ -56,18 +56,23 @@ class Maintained:
         path = f"{table.location()}/data/{uuid.uuid4()}-deletes.parquet"
         with table.io.new_output(path).create() as output:
             pq.write_table(pa.table([[file.file_path], [0]], schema=schema), output)
-        deletes = manifest.DataFile.from_args(
-            content=manifest.DataFileContent.POSITION_DELETES,
+        with mock.patch.object(manifest.ManifestWriterV2, "content", lambda _: manifest.ManifestContent.DELETES):
+            self.register(path, manifest.DataFileContent.POSITION_DELETES, like=file)
+
+    def register(self, path, content, like):
+        """Commits a file of one row to the partition of the file `like`."""
+        table = self.dest.load()
+        file = manifest.DataFile.from_args(
+            content=content,
             file_path=path,
             file_format=manifest.FileFormat.PARQUET,
-            partition=file.partition,
+            partition=like.partition,
             record_count=1,
             file_size_in_bytes=len(table.io.new_input(path)),
         )
-        deletes.spec_id = file.spec_id
-        as_deletes = mock.patch.object(manifest.ManifestWriterV2, "content", lambda _: manifest.ManifestContent.DELETES)
-        with as_deletes, table.transaction() as transaction, transaction.update_snapshot().fast_append() as snapshot:
-            snapshot.append_data_file(deletes)
+        file.spec_id = like.spec_id
+        with table.transaction() as transaction, transaction.update_snapshot().fast_append() as snapshot:
+            snapshot.append_data_file(file)
 
 
 @pytest.fixture
@@ -163,6 +168,26 @@ def test_registered_files_are_read_by_the_name_mapping_and_never_deleted(dev, tm
     assert dev.expire(*EVERYTHING)["filesLeft"] == 2
     dev.dest.holds([0, 1])
     assert all(file.exists() for file in files)
+
+
+def test_a_column_that_a_file_lacks_comes_from_its_partition(dev, tmp_path):
+    dev.create(pa.schema({"id": pa.int64(), "p": pa.string()}), "ADD PARTITION FIELD p")
+    dev.append(id=[1], p=["x"])
+    path, schema = tmp_path / "hive.parquet", pa.schema([pa.field("id", "int64", metadata={"PARQUET:field_id": "1"})])
+    pq.write_table(pa.table([[2]], schema=schema), path)
+    dev.register(f"file://{path}", manifest.DataFileContent.DATA, like=dev.dest.files()[0])
+    assert dev.compact()["filesWritten"] == 1
+    assert pq.read_table(*dev.dest.paths()).to_pydict() == {"id": [1, 2], "p": ["x", "x"]}
+
+
+def test_files_in_s3_that_are_too_large_for_memory_are_compacted(aws):
+    table, rng = Maintained(aws.hiberg, aws.dest), random.Random(2)
+    table.create(pa.schema({"blob": pa.binary()}))
+    blobs = [rng.randbytes(1000) for _ in range(6000)]
+    for half in (blobs[:3000], blobs[3000:]):
+        table.append(blob=half)
+    assert table.compact("--memory", "32MiB")["filesWritten"] == 1
+    aws.dest.holds(blobs)
 
 
 def test_format_version_3_keeps_its_row_ids(local):

@@ -93,7 +93,7 @@ pub fn first_screens(world: &World) -> [Vec<Box<dyn Screen>>; 3] {
 }
 
 /// What stands in for a list that has no rows: that it is loading, why it failed, or else `nothing`.
-fn placeholder<T>(fetch: &Fetch<T>, nothing: &str) -> Vec<Note> {
+pub fn placeholder<T>(fetch: &Fetch<T>, nothing: &str) -> Vec<Note> {
     match &fetch.error {
         _ if !fetch.is_settled() => vec![Tone::Quiet.note("", "Loading…")],
         Some(error) => [Tone::Bad.note("", &error.message)]

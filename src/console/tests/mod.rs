@@ -1,5 +1,6 @@
 //! A real shell on a small demo lake, drawn into a buffer, with its executors in this process.
 
+mod editor;
 mod parts;
 mod screens;
 mod walk;

@@ -7,7 +7,7 @@ impl Operator {
     /// At both sizes the screen is whole and has each of `texts`, where any run of spaces counts as one. `wide` are
     /// what only the larger has room for.
     #[track_caller]
-    fn sees(&mut self, texts: &[&str], wide: &[&str]) {
+    pub fn sees(&mut self, texts: &[&str], wide: &[&str]) {
         for size in [(160, 48), (80, 24)] {
             self.size = size;
             let frame = self.settle();

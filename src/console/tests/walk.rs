@@ -10,7 +10,7 @@ const KEYS: &str = "Enter Enter Enter Enter Esc Esc Esc j j j k g G h l l Tab Sp
 const SIZES: [(u16, u16); 9] =
     [(80, 24), (80, 24), (80, 24), (160, 48), (120, 30), (79, 23), (40, 12), (41, 13), (80, 12)];
 /// The actions that change a table, or end a run.
-const CONFIRMED: [&str; 4] = ["approve", "cancel", "complete", "delete"];
+const CONFIRMED: [&str; 7] = ["approve", "cancel", "complete", "delete", "sql", "compact", "expire-snapshots"];
 
 fn files_under(folder: &Path) -> Vec<(PathBuf, u64, std::time::SystemTime)> {
     let mut paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>();
@@ -50,7 +50,10 @@ fn walk(operator: &mut Operator, seed: u64, ever_confirms: bool) -> (usize, usiz
             _ if confirms => drop(operator.press("y")),
             _ if wants_y && key == "y" => drop(operator.press("Enter")),
             // A typed path could lie outside the test's folder.
-            _ if ["Export the", "│ location >", "│ reports >"].iter().any(|prompt| frame.contains(prompt)) => {
+            _ if ["Export the", "Save as the", "│ location >", "│ reports >"]
+                .iter()
+                .any(|prompt| frame.contains(prompt)) =>
+            {
                 drop(operator.press("Esc"))
             }
             _ if footer.contains("Enter accept") && random.bool() => drop(operator.press("Enter")),

@@ -134,7 +134,7 @@ impl<'a> Sorter<'a> {
     }
 
     fn merge(&self, file: &Arc<File>, mut emit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let buffer = (self.rows.memory as usize / 4 / self.runs.len()).clamp(4 << 10, 1 << 20);
+        let buffer = (self.rows.memory as usize / 8 / self.runs.len()).clamp(4 << 10, 256 << 10);
         let open =
             |&(offset, count): &(u64, usize)| (BufReader::with_capacity(buffer, ReadAt(file.clone(), offset)), count);
         let (mut runs, mut heads, mut row) =

@@ -104,9 +104,9 @@ impl RowWriter<'_> {
     }
 
     fn hold(&mut self, batch: Batch) -> Result<()> {
-        // Several row groups to a file, or its size could only be far from the target.
+        // A row group is held up to three times over on its way out. A file needs several to come near its target.
         let group_bytes =
-            (self.rows.memory / 4).min(self.rows.target.settings.target_file_size / 2).min(MOST_GROUP_BYTES);
+            (self.rows.memory / 6).min(self.rows.target.settings.target_file_size / 2).min(MOST_GROUP_BYTES);
         for (part, weight) in parts(&batch, group_bytes) {
             if self.pending.1 + weight > group_bytes {
                 self.flush()?;

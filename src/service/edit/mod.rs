@@ -1,6 +1,7 @@
 //! Edits and maintenance of Iceberg tables. A table that is under migration refuses them all.
 
 mod maintain;
+mod recall;
 mod scripts;
 
 pub use scripts::{ScriptFolder, Step};

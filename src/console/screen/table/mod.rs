@@ -14,6 +14,7 @@ use super::{Screen, columns, placeholder, run, tab_offers, turned};
 use crate::console::action::{Action, Offer};
 use crate::console::canvas::{Canvas, after, below, line};
 use crate::console::context::{Context, World};
+use crate::console::editor;
 use crate::console::list::{Browse, Item, List};
 use crate::console::text::Span;
 use crate::console::theme::Tone;
@@ -166,6 +167,7 @@ impl Screen for TableScreen {
             Tab::Schema | Tab::Properties => ("open", false),
         };
         let mut offers = self.subject.facts().offers(world);
+        offers.extend(editor::offers(self.subject.destination().map(|end| &**end)));
         offers.push(Action::Open.offer().label(label).unless(!can_open, "there is nothing to open here"));
         offers.extend(tab_offers());
         let has_two_panes = self.tab == Tab::Data && self.subject.destination().is_some();
@@ -174,6 +176,9 @@ impl Screen for TableScreen {
     }
 
     fn act(&mut self, action: Action, context: &mut Context<'_>) {
+        if self.subject.destination().is_some_and(|end| editor::act(action, &end.table.name, context)) {
+            return;
+        }
         match (action, self.tab) {
             (Action::NextTab | Action::PreviousTab, tab) => self.tab = TABS[turned(tab as usize, TABS.len(), action)],
             (Action::NextPane, _) => self.data.on_snapshots ^= true,

@@ -1,0 +1,72 @@
+//! The editor's pane of columns, and the statement that each of its keys drafts.
+
+use iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, Schema, Type};
+
+use crate::console::action::Action;
+use crate::console::list::{Column, Item, List};
+use crate::console::text::note;
+use crate::edit::sql::{quoted_name, quoted_text};
+use crate::schema::{child_path, children_of, type_name};
+
+/// Its key is the column's path, as a statement writes it.
+pub type ColumnItem = Item<Option<(String, NestedFieldRef)>>;
+
+pub const DRAFTING: [Action; 5] =
+    [Action::AddColumn, Action::RenameColumn, Action::RetypeColumn, Action::CommentColumn, Action::DropColumn];
+
+pub fn list() -> List<ColumnItem> {
+    List::new(vec![
+        Column::path("COLUMN", 14),
+        Column::text("TYPE", 14).growing(),
+        Column::text("COMMENT", 16).growing(),
+    ])
+}
+
+/// Every field, each after the one that holds it.
+pub fn items(schema: &Schema) -> Vec<ColumnItem> {
+    fn walk(parent: &str, field: &NestedField, schema: &Schema, items: &mut Vec<ColumnItem>) {
+        let (path, whole) = (child_path(parent, &quoted_name(&field.name)), type_name(&field.field_type));
+        let (brief, required) =
+            (whole.split('<').next().unwrap_or_default(), if field.required { " not null" } else { "" });
+        let comment = field.doc.clone().unwrap_or_default();
+        items.push(Item {
+            cells: vec![(&path).into(), format!("{brief}{required}").into(), (&comment).into()],
+            notes: vec![
+                note("Type", format!("{whole}{required}")),
+                note("Id", field.id.to_string()),
+                note("Comment", comment),
+            ],
+            value: schema.field_by_id(field.id).map(|field| (parent.to_owned(), field.clone())),
+            key: path.clone(),
+        });
+        children_of(field).into_iter().for_each(|child| walk(&path, child, schema, items));
+    }
+    let mut items = Vec::new();
+    schema.as_struct().fields().iter().for_each(|field| walk("", field, schema, &mut items));
+    items
+}
+
+/// The clause that `action` drafts for a column, in two halves with the cursor between them.
+pub fn clause(action: Action, item: &ColumnItem) -> Option<(String, &'static str)> {
+    let (path, (parent, field)) = (&item.key, item.value.as_ref()?);
+    Some(match action {
+        Action::AddColumn if parent.is_empty() => ("ADD COLUMN ".into(), ";"),
+        Action::AddColumn => (format!("ADD COLUMN {parent}."), ";"),
+        Action::RenameColumn => (format!("RENAME COLUMN {path} TO "), ";"),
+        Action::RetypeColumn => {
+            let wider = match *field.field_type {
+                Type::Primitive(PrimitiveType::Int) => "bigint".into(),
+                Type::Primitive(PrimitiveType::Float) => "double".into(),
+                Type::Primitive(PrimitiveType::Decimal { scale, .. }) => format!("decimal(38,{scale})"),
+                _ => String::new(),
+            };
+            (format!("ALTER COLUMN {path} TYPE {wider}"), ";")
+        }
+        Action::CommentColumn => {
+            let comment = quoted_text(field.doc.as_deref().unwrap_or_default());
+            (format!("ALTER COLUMN {path} COMMENT {}", comment.strip_suffix('\'')?), "';")
+        }
+        Action::DropColumn => (format!("DROP COLUMN {path};"), ""),
+        _ => return None,
+    })
+}

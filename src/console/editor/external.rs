@@ -1,0 +1,55 @@
+//! Hands the draft, and with it the keyboard, to the operator's own editor.
+
+use std::io::Write;
+use std::process::Command;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+use crate::model::text::read_typed_file;
+
+/// The reader says on the first that it has stopped, and goes on when the second closes.
+type Loan = (Sender<()>, Receiver<()>);
+
+/// A way to make the thread that reads keys leave them to another program.
+pub struct Keyboard(Sender<Loan>);
+
+impl Keyboard {
+    /// The reading thread calls the second after each event.
+    pub fn new() -> (Self, impl Fn() + Send) {
+        let (sender, loans) = channel::<Loan>();
+        let give_way = move || {
+            if let Ok((stopped, resume)) = loans.try_recv() {
+                let _ = stopped.send(());
+                let _ = resume.recv();
+            }
+        };
+        (Self(sender), give_way)
+    }
+
+    pub fn lend<T>(&self, borrower: impl FnOnce() -> T) -> T {
+        let ((stopped, has_stopped), (_held, resume)) = (channel(), channel());
+        let _ = self.0.send((stopped, resume));
+        // The reader is blocked until there is an event, and a change of size is one that needs no key.
+        // SAFETY: raising a signal that is ignored by default touches no memory.
+        unsafe { libc::raise(libc::SIGWINCH) };
+        let _ = has_stopped.recv_timeout(Duration::from_secs(2));
+        borrower()
+    }
+}
+
+/// Blocks until `$VISUAL`, `$EDITOR` or else `vi` has ended.
+pub fn edit(text: &str) -> Result<String> {
+    let named = |name| std::env::var(name).ok().filter(|editor| !editor.trim().is_empty());
+    let editor = named("VISUAL").or_else(|| named("EDITOR")).unwrap_or("vi".into());
+    let fail = |cause| Error::io("the draft's temporary file", cause);
+    let mut file = tempfile::Builder::new().prefix("hiberg-").suffix(".sql").tempfile().map_err(fail)?;
+    writeln!(file, "{text}").map_err(fail)?;
+    // As in git, the variable may hold arguments too.
+    let status = Command::new("sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file.path()).status();
+    match status.map_err(|cause| Error::io("sh", cause))? {
+        status if status.success() => read_typed_file(file.path()),
+        status => Err(Error::refused(format!("`{editor}` ended with {status}, so the draft is as it was"))
+            .hint("Check $VISUAL and $EDITOR.")),
+    }
+}

@@ -1,0 +1,87 @@
+//! Draws SQL in the tones of its tokens, wrapped to its pane, with the place of an error marked.
+
+use ratatui::layout::{Position, Rect};
+use unicode_width::UnicodeWidthChar;
+
+use crate::console::canvas::{Canvas, after, line};
+use crate::console::text::Span;
+use crate::console::theme::Tone;
+use crate::edit::sql::{KEYWORDS, Lexeme, TYPES, TokenKind, lex_leniently};
+
+const GUTTER: u16 = 4;
+
+fn tone_of(lexeme: &Lexeme) -> Tone {
+    let is_among = |words: &str| words.split(' ').any(|word| word.eq_ignore_ascii_case(&lexeme.value));
+    match lexeme.kind {
+        TokenKind::Word if is_among(KEYWORDS) => Tone::Key,
+        TokenKind::Word if is_among(TYPES) => Tone::Warning,
+        TokenKind::Text | TokenKind::Number => Tone::Good,
+        TokenKind::Comment => Tone::Quiet,
+        _ => Tone::Plain,
+    }
+}
+
+/// One line on the screen.
+#[derive(Default)]
+struct Row {
+    /// The number of the text's line that begins here.
+    number: Option<usize>,
+    has_fault: bool,
+    spans: Vec<Span>,
+}
+
+/// The rows, and the row and the column of the byte `cursor`.
+fn rows(text: &str, room: usize, cursor: usize, fault: Option<usize>) -> (Vec<Row>, (usize, usize)) {
+    let mut lexemes = lex_leniently(text).0.into_iter().map(|lexeme| (tone_of(&lexeme), lexeme.range)).peekable();
+    let (mut rows, mut row) = (Vec::new(), Row { number: Some(1), ..Default::default() });
+    let (mut number, mut column, mut place) = (1, 0, (0, 0));
+    for (at, c) in text.char_indices().chain([(text.len(), '\n')]) {
+        let width = c.width().unwrap_or(1);
+        if column + width > room {
+            rows.push(std::mem::take(&mut row));
+            column = 0;
+        }
+        place = if at == cursor { (rows.len(), column) } else { place };
+        row.has_fault |= fault == Some(at);
+        if c == '\n' {
+            (number, column) = (number + 1, 0);
+            rows.push(std::mem::replace(&mut row, Row { number: Some(number), ..Default::default() }));
+            continue;
+        }
+        while lexemes.next_if(|(_, range)| range.end <= at).is_some() {}
+        let tone = match lexemes.peek().filter(|(_, range)| range.contains(&at)) {
+            Some((_, range)) if fault.is_some_and(|fault| range.contains(&fault)) => Tone::Bad,
+            token => token.map_or(Tone::Plain, |(tone, _)| *tone),
+        };
+        match row.spans.last_mut().filter(|span| span.tone == tone) {
+            Some(span) => span.text.push(c),
+            None => row.spans.push(tone.span(c)),
+        }
+        column += width;
+    }
+    (rows, place)
+}
+
+/// `first_row` follows the cursor. Returns where the cursor is on the screen.
+pub fn draw(
+    canvas: &mut Canvas<'_>,
+    area: Rect,
+    text: &str,
+    cursor: usize,
+    fault: Option<usize>,
+    first_row: &mut usize,
+) -> Option<Position> {
+    let (body, height) = (after(area, GUTTER), usize::from(area.height));
+    if body.is_empty() {
+        return None;
+    }
+    let (rows, (row, column)) = rows(text, body.width.into(), cursor, fault);
+    *first_row = (*first_row).min(rows.len().saturating_sub(height)).clamp(row.saturating_sub(height - 1), row);
+    for (position, shown) in rows.iter().skip(*first_row).take(height).enumerate() {
+        let number = shown.number.map(|number| (number % 1000).to_string()).unwrap_or_default();
+        let (sign, tone) = if shown.has_fault { ('!', Tone::Bad) } else { (' ', Tone::Quiet) };
+        canvas.put(line(area, position), &format!("{number:>3}{sign}"), tone);
+        canvas.spans(line(body, position), &shown.spans);
+    }
+    Some(Position::new(body.x + column as u16, body.y + (row - *first_row) as u16))
+}

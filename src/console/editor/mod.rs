@@ -1,0 +1,41 @@
+//! What the console does to an Iceberg table that is not under migration: edits, script status and maintenance.
+
+mod columns;
+mod complete;
+mod external;
+mod highlight;
+mod maintain;
+mod pad;
+mod preview;
+mod screen;
+mod scripts;
+
+pub use external::Keyboard;
+
+use super::action::{Action, Offer};
+use super::context::Context;
+use crate::model::TableName;
+use crate::record::Status;
+use crate::service::browse::Destination;
+
+/// What a table's screen offers, given its Iceberg end.
+pub fn offers(iceberg: Option<&Destination>) -> [Offer; 4] {
+    let migration = iceberg.and_then(|iceberg| iceberg.migration.as_ref());
+    let is_migrating = migration.is_some_and(|migration| migration.status == Status::Migrating);
+    let offer = |action: Action| action.offer().unless(iceberg.is_none(), "it is not an Iceberg table yet");
+    let change = |action| offer(action).unless(is_migrating, "it is under migration: complete that first");
+    [change(Action::Edit), change(Action::Compact), change(Action::Expire), offer(Action::Scripts).quiet()]
+}
+
+/// False for an action that is not one of [`offers`].
+pub fn act(action: Action, table: &TableName, context: &mut Context<'_>) -> bool {
+    let table = table.clone();
+    match action {
+        Action::Edit => context.open(screen::Editor::new(table, context.world)),
+        Action::Scripts => scripts::ask_for_folder(table, context),
+        Action::Compact => maintain::compact(table, context),
+        Action::Expire => maintain::expire(table, context),
+        _ => return false,
+    }
+    true
+}

@@ -1,0 +1,103 @@
+//! What a draft would do to the table as it was read, and the question before it is applied.
+
+use std::sync::Arc;
+
+use crate::console::context::{Context, then};
+use crate::console::overlay::{Confirm, Question};
+use crate::console::text::{Note, Span};
+use crate::console::theme::Tone;
+use crate::edit::sql::{Scope, parse};
+use crate::edit::{self, Fault, Plan, Sign, Subjects, TablePlan};
+use crate::model::TableName;
+use crate::model::text::counted;
+use crate::service::edit::Sql;
+
+pub struct Preview {
+    pub text: String,
+    pub outcome: Result<Plan, Fault>,
+}
+
+impl Preview {
+    pub fn of(text: String, table: &TableName, subjects: &Arc<Subjects>) -> Self {
+        let outcome = parse(&text, &Scope::of(table)).and_then(|statements| edit::plan(&statements, subjects));
+        Self { text, outcome }
+    }
+
+    /// `None` if the draft is wrong, or changes nothing.
+    pub fn change(&self) -> Option<&TablePlan> {
+        self.outcome.as_ref().ok()?.tables.first()
+    }
+
+    /// Why the draft cannot be applied.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        match &self.outcome {
+            Err(_) => Some("the draft has an error"),
+            Ok(plan) => plan.tables.is_empty().then_some("the draft changes nothing"),
+        }
+    }
+
+    pub fn badge(&self) -> Span {
+        match (&self.outcome, self.change()) {
+            (Err(_), _) => Tone::Bad.span("ERROR"),
+            (Ok(plan), Some(change)) => {
+                let changes = counted(change.diff.len() as u64, "change").to_uppercase();
+                if plan.loses_data().is_some() {
+                    Tone::Bad.span(changes + ", DATA IS LOST")
+                } else {
+                    Tone::Warning.span(changes)
+                }
+            }
+            (Ok(_), None) => Tone::Quiet.span("NO CHANGES"),
+        }
+    }
+
+    pub fn notes(&self) -> Vec<Note> {
+        match (&self.outcome, self.change()) {
+            (Err(fault), _) => {
+                let error = fault.clone().located(&self.text);
+                [Tone::Bad.note("", error.message)]
+                    .into_iter()
+                    .chain(error.hint.map(|hint| Tone::Plain.note("", hint)))
+                    .collect()
+            }
+            (_, Some(change)) => {
+                let look = |sign| match sign {
+                    Sign::Added => (Tone::Good, "+"),
+                    Sign::Removed => (Tone::Bad, "-"),
+                    Sign::Changed => (Tone::Warning, "~"),
+                };
+                change
+                    .diff
+                    .iter()
+                    .map(|line| (look(line.sign), line))
+                    .map(|((tone, sign), line)| tone.note(sign, &line.text))
+                    .collect()
+            }
+            (_, None) if self.text.trim().is_empty() => {
+                vec![Tone::Quiet.note("", "What the statements would change shows here as you type.")]
+            }
+            (_, None) => vec![Tone::Quiet.note("", "The table is like that already.")],
+        }
+    }
+
+    /// Asks, and commits exactly the diff that is shown. `applied` is given the text once that has succeeded.
+    pub fn ask_to_apply(&self, context: &mut Context<'_>, applied: impl FnOnce(String) + Send + 'static) {
+        let (Ok(plan), Some(change)) = (self.outcome.clone(), self.change()) else { return };
+        let (table, is_gone, is_lossy) =
+            (change.name.clone(), change.after.metadata.is_none(), plan.loses_data().is_some());
+        let sql = Sql { text: self.text.clone(), scope: Scope::of(&table), location: None };
+        let question = Question::new("Apply in one commit", table.clone(), self.notes(), move |context| {
+            context.change(format!("Editing {table}"), |service| async move {
+                service.apply_sql(&sql, &plan).await?;
+                then(move |context| {
+                    applied(sql.text);
+                    context.say(Tone::Good, format!("{table} is {}.", if is_gone { "dropped" } else { "changed" }));
+                    if is_gone {
+                        context.back();
+                    }
+                })
+            });
+        });
+        context.show(Confirm::new(if is_lossy { question.by_name("") } else { question }));
+    }
+}

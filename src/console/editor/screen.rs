@@ -1,0 +1,291 @@
+//! The editor: SQL above, and below it the columns as they would be and the diff.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use ratatui::layout::Rect;
+
+use super::columns::{self, ColumnItem, DRAFTING};
+use super::pad::Pad;
+use super::preview::Preview;
+use super::{external, highlight, scripts};
+use crate::console::action::{Action, Offer};
+use crate::console::canvas::{Canvas, is_narrow, side_by_side, stacked};
+use crate::console::chrome::Hints;
+use crate::console::context::{Context, Request, World};
+use crate::console::fetch::Fetch;
+use crate::console::list::{Browse, List};
+use crate::console::overlay::Pager;
+use crate::console::screen::{Screen, placeholder};
+use crate::console::text::{Span, capitalised};
+use crate::console::theme::Tone;
+use crate::edit::Subjects;
+use crate::edit::sql::quoted_table;
+use crate::error::Result;
+use crate::model::TableName;
+use crate::service::Service;
+
+/// News from work that the editor began.
+enum News {
+    Applied(String),
+    EditedOutside(Result<String>),
+}
+
+pub struct Editor {
+    table: TableName,
+    service: Service,
+    reading: Fetch<(Arc<Subjects>, Vec<String>)>,
+    /// [`World::changes_made`] when the table was read.
+    read_at: u64,
+    subjects: Option<Arc<Subjects>>,
+    pad: Pad,
+    first_row: usize,
+    is_typing: bool,
+    /// The text that `planning` was last given.
+    planned: Option<String>,
+    planning: Fetch<Preview>,
+    preview: Option<Preview>,
+    columns: List<ColumnItem>,
+    paths: Vec<String>,
+    news: (Sender<News>, Receiver<News>),
+}
+
+impl Editor {
+    pub fn new(table: TableName, world: &World) -> Self {
+        let (reading, subjects, pad, first_row, planned, planning, preview, paths) = Default::default();
+        let (service, read_at, columns, news) = (world.service.clone(), world.changes_made, columns::list(), channel());
+        Self {
+            table,
+            service,
+            reading,
+            read_at,
+            subjects,
+            pad,
+            first_row,
+            is_typing: true,
+            planned,
+            planning,
+            preview,
+            columns,
+            paths,
+            news,
+        }
+    }
+
+    /// The preview, unless keys have overtaken it.
+    fn current(&self) -> Option<&Preview> {
+        self.preview.as_ref().filter(|preview| preview.text == self.pad.text())
+    }
+
+    /// While the draft has an error, the columns stay as the last valid draft left them.
+    fn show(&mut self, preview: Preview) {
+        let as_read = self.subjects.as_ref().and_then(|subjects| subjects.get(&self.table));
+        let subject = preview.change().map(|change| &change.after).or(as_read);
+        if preview.outcome.is_ok() || self.paths.is_empty() {
+            let items = subject
+                .and_then(|subject| subject.metadata.as_ref())
+                .map(|table| columns::items(table.current_schema()))
+                .unwrap_or_default();
+            self.paths = items.iter().map(|item| item.key.clone()).collect();
+            self.columns.set(items);
+        }
+        self.preview = Some(preview);
+    }
+
+    /// Plans here and now, for a key that must act on what was typed just before it.
+    fn settle(&mut self) {
+        if let Some(subjects) = self.subjects.as_ref().filter(|_| self.current().is_none()) {
+            self.planning.expire();
+            self.planned = Some(self.pad.text());
+            self.show(Preview::of(self.pad.text(), &self.table, subjects));
+        }
+    }
+
+    fn edit_outside(&self, context: &mut Context<'_>) {
+        let (text, news) = (self.pad.text(), self.news.0.clone());
+        context
+            .requests
+            .push(Request::Lend(Box::new(move || drop(news.send(News::EditedOutside(external::edit(&text)))))));
+    }
+}
+
+/// However the editor is left, the next one can bring its draft back.
+impl Drop for Editor {
+    fn drop(&mut self) {
+        let _ = self.service.remember_draft(&self.table, &self.pad.text());
+    }
+}
+
+impl Screen for Editor {
+    fn heading(&self, world: &World) -> (String, Span) {
+        (format!("{} > edit", world.short(&self.table)), self.preview.as_ref().map(Preview::badge).unwrap_or_default())
+    }
+
+    fn catalog(&self) -> Option<&str> {
+        Some(&self.table.catalog)
+    }
+
+    fn poll(&mut self, context: &mut Context<'_>) {
+        let (world, mut applied) = (context.world, String::new());
+        while let Ok(news) = self.news.1.try_recv() {
+            match news {
+                News::Applied(text) => {
+                    self.pad.put_away(&text);
+                    applied = text;
+                }
+                News::EditedOutside(Ok(text)) => self.pad.replace(&text),
+                News::EditedOutside(Err(error)) => context.fail(error),
+            }
+        }
+        if std::mem::replace(&mut self.read_at, world.changes_made) != world.changes_made || self.reading.is_due() {
+            let (service, table) = (self.service.clone(), self.table.clone());
+            self.reading.start(&world.jobs, async move {
+                let drafts = service.remember_draft(&table, &applied).and_then(|()| service.earlier_drafts(&table));
+                let subject = service.open_for_editing(&table).await?;
+                Ok((Arc::new([(table, subject)].into()), drafts.unwrap_or_default()))
+            });
+        }
+        if let Some((subjects, drafts)) = context.receive(&mut self.reading) {
+            if self.subjects.replace(subjects).is_none() {
+                self.pad.history = drafts;
+            }
+            self.planned = None;
+        }
+        let text = self.pad.text();
+        if let Some(subjects) = self.subjects.clone().filter(|_| self.planned.as_ref() != Some(&text)) {
+            let table = self.table.clone();
+            self.planned = Some(text.clone());
+            self.planning.compute(&world.jobs, move |_| Ok(Preview::of(text, &table, &subjects)));
+        }
+        if let Some(preview) = context.receive(&mut self.planning) {
+            self.show(preview);
+        }
+    }
+
+    fn offers(&self, _: &World) -> Vec<Offer> {
+        let (is_unread, obstacle) = (self.subjects.is_none(), self.current().and_then(Preview::obstacle));
+        let whole = [Action::Apply.offer().pinned(), Action::SaveScript.offer()];
+        let mut offers =
+            Vec::from(whole.map(|offer| offer.unless(is_unread, "the table has not been read").blocked(obstacle)));
+        offers.extend(DRAFTING.map(|action| action.offer().unless(self.columns.is_empty(), "no column is selected")));
+        offers.extend([
+            Action::NextPane.offer().label("SQL"),
+            Action::Open.offer().label("diff"),
+            Action::EditOutside.offer(),
+            Action::Scripts.offer(),
+        ]);
+        offers
+    }
+
+    fn act(&mut self, action: Action, context: &mut Context<'_>) {
+        self.settle();
+        match (action, &self.preview) {
+            (Action::Refresh, _) => self.reading.expire(),
+            (Action::NextPane, _) => self.is_typing = true,
+            (Action::EditOutside, _) => self.edit_outside(context),
+            (Action::Scripts, _) => scripts::ask_for_folder(self.table.clone(), context),
+            (Action::Open, Some(preview)) => context.show(Pager::new("Diff", preview.notes())),
+            (Action::Apply | Action::SaveScript, Some(preview)) => match preview.change() {
+                None => context.say(Tone::Warning, format!("{}.", capitalised(preview.obstacle().unwrap_or_default()))),
+                Some(change) if action == Action::SaveScript => {
+                    scripts::ask_to_save(preview.text.clone(), change.undo.clone(), context)
+                }
+                Some(_) => {
+                    let news = self.news.0.clone();
+                    preview.ask_to_apply(context, move |text| drop(news.send(News::Applied(text))));
+                }
+            },
+            _ => {
+                self.columns.hold_selection();
+                if let Some((clause, rest)) = self.columns.selected().and_then(|item| columns::clause(action, &item)) {
+                    self.pad.add_statement(&format!("ALTER TABLE {} {clause}", quoted_table(&self.table.name)), rest);
+                    self.is_typing = !rest.is_empty();
+                }
+            }
+        }
+    }
+
+    fn list(&mut self) -> Option<&mut dyn Browse> {
+        Some(&mut self.columns)
+    }
+
+    fn advice(&self, world: &World) -> Span {
+        let [apply, save, pane] = [Action::Apply, Action::SaveScript, Action::NextPane].map(|action| world.key(action));
+        let is_ready = self.preview.as_ref().is_some_and(|preview| preview.change().is_some());
+        Tone::Plain.span(match (&self.pad.completions, self.is_typing, is_ready) {
+            (Some((all, position)), true, _) => {
+                let next = all.iter().cycle().skip(position + 1).take((all.len() - 1).min(20));
+                format!("Tab again: {}", next.map(|candidate| candidate.trim()).collect::<Vec<_>>().join(", "))
+            }
+            (_, true, true) => {
+                format!("Next: Esc, then {apply} applies it in one commit or {save} saves it as a script.")
+            }
+            (_, true, false) => "Tab completes. Esc goes to the columns, whose keys draft statements.".into(),
+            (_, false, _) => {
+                format!("Nothing is written before {apply}. {pane} goes to the SQL, Esc leaves the editor.")
+            }
+        })
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas<'_>, area: Rect, world: &World) {
+        let (above, below) = stacked(area, area.height * 2 / 5);
+        let (columns, diff) = match (is_narrow(area), self.is_typing) {
+            (false, _) => side_by_side(below, below.width * 9 / 20),
+            (true, true) => (Rect::default(), below),
+            (true, false) => (below, Rect::default()),
+        };
+        let inside = canvas.pane(above, "SQL", self.is_typing);
+        let fault = self.current().and_then(|preview| preview.outcome.as_ref().err()).map(|fault| fault.at);
+        let cursor = highlight::draw(canvas, inside, &self.pad.text(), self.pad.cursor(), fault, &mut self.first_row);
+        canvas.cursor = cursor.filter(|_| self.is_typing);
+        self.columns.draw_pane(
+            canvas,
+            columns,
+            "Columns",
+            !self.is_typing,
+            &placeholder(&self.reading, "There are none."),
+            |_| false,
+        );
+        let notes = self.preview.as_ref().map(Preview::notes).unwrap_or_default();
+        canvas.details(
+            diff,
+            "Diff",
+            &notes,
+            &format!("{}{} shows all", if self.is_typing { "Esc, " } else { "" }, world.key(Action::Open)),
+        );
+    }
+
+    fn is_typing(&self) -> bool {
+        self.is_typing
+    }
+
+    fn typing_keys(&self) -> Hints {
+        &[("Esc", "columns"), ("Tab", "complete"), ("Ctrl-p/n", "history"), ("Ctrl-o", "$EDITOR"), ("Ctrl-u", "undo")]
+    }
+
+    fn type_key(&mut self, key: KeyEvent, context: &mut Context<'_>) {
+        match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
+            (KeyCode::Esc | KeyCode::BackTab, _) => (self.is_typing, self.pad.completions) = (false, None),
+            (KeyCode::Tab, _) => {
+                if !self.pad.complete(&quoted_table(&self.table.name), &self.paths) {
+                    context.say(Tone::Plain, "There is nothing to complete here.");
+                }
+            }
+            (KeyCode::Char(way @ ('p' | 'n')), true) => {
+                if !self.pad.recall(way == 'p') {
+                    context.say(Tone::Plain, "There is no other draft for this table that way.");
+                }
+            }
+            (KeyCode::Char('o'), true) => self.edit_outside(context),
+            // The text area would scroll a view of its own, which is never drawn.
+            (KeyCode::PageUp | KeyCode::PageDown, _) | (KeyCode::Char('v'), true) => {}
+            _ => self.pad.key(key),
+        }
+    }
+
+    fn paste(&mut self, text: &str) {
+        self.is_typing = true;
+        self.pad.insert(text);
+    }
+}
