@@ -66,20 +66,26 @@ impl<'a> Converter<'a> {
                 None => self.leaf(step, stored, to, primitive)?,
             },
             (Step::Struct(steps), DataType::Struct(fields), _) => {
-                let child =
-                    |((step, field), to): ((&Option<(usize, Step)>, &arrow::datatypes::FieldRef), &'a NestedField)| {
-                        match step {
-                            Some((position, step)) => self.convert(
-                                step,
-                                stored.as_struct().column(*position),
-                                nulls.as_ref(),
-                                to,
-                                field.data_type(),
-                            ),
-                            None => Ok(new_null_array(field.data_type(), stored.len())),
-                        }
-                    };
-                let columns = steps.iter().zip(fields).zip(children).map(child).collect::<Result<_>>()?;
+                let mut child = |step: &Option<(usize, Step)>,
+                                 field: &arrow::datatypes::FieldRef,
+                                 to: &'a NestedField| {
+                    match step {
+                        Some((position, step)) => self.convert(
+                            step,
+                            stored.as_struct().column(*position),
+                            nulls.as_ref(),
+                            to,
+                            field.data_type(),
+                        ),
+                        None => Ok(new_null_array(field.data_type(), stored.len())),
+                    }
+                };
+                let columns = steps
+                    .iter()
+                    .zip(fields)
+                    .zip(children)
+                    .map(|((step, field), to)| child(step, field, to))
+                    .collect::<Result<_>>()?;
                 Arc::new(StructArray::try_new(fields.clone(), columns, nulls)?)
             }
             (Step::List(step), DataType::List(element), _) => {

@@ -92,9 +92,8 @@ def reshaping(runs: int) -> None:
     crumbs = str(table("crumbs"))
     rounds = [(migrate("hiberg", crumbs, "--in-place"), migrate("add_files", crumbs)) for _ in range(runs)]
     ours, theirs = (statistics.median_low(figures) for figures in zip(*rounds, strict=True))
-    print(
-        f"crumbs in place  hiberg     {ours}\ncrumbs in place  add_files  {theirs}  {theirs.seconds / ours.seconds:.1f} x"
-    )
+    print(f"crumbs in place  hiberg     {ours}")
+    print(f"crumbs in place  add_files  {theirs}  {theirs.seconds / ours.seconds:.1f} x")
     print(f"bulk by month    hiberg     {migrate('hiberg', str(table('bulk')), '--partition-by=month(l_shipdate)')}")
 
 
