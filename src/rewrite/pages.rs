@@ -101,7 +101,7 @@ impl RowGroups for Column<'_> {
     }
 }
 
-struct OneChunk(Option<Box<dyn PageReader>>);
+pub struct OneChunk(pub Option<Box<dyn PageReader>>);
 
 impl Iterator for OneChunk {
     type Item = ParquetResult<Box<dyn PageReader>>;

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use clap::ValueEnum;
 use fastrand::Rng;
 use iceberg::TableUpdate;
 use iceberg::spec::TableMetadata;
@@ -15,7 +16,8 @@ use crate::store::Store;
 use crate::table::catalog::Outcome;
 use crate::table::{Catalog, Change, Stored};
 
-#[derive(Clone, Copy, PartialEq)]
+/// `ValueEnum` is here for its list of the variants.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Fault {
     KilledBefore,
     KilledAfter,
@@ -44,18 +46,8 @@ impl Faulty {
     }
 
     fn draw(&self) -> Option<Fault> {
-        use Fault::*;
         let mut rng = locked(&self.rng);
-        let fault = rng.choice([
-            KilledBefore,
-            KilledAfter,
-            RequestLost,
-            ReplyLost,
-            ReplyIsConflict,
-            LandsLate,
-            Overtaken,
-            SourceChanges,
-        ]);
+        let fault = rng.choice(Fault::value_variants()).copied();
         fault.filter(|_| rng.u32(..100) < self.rate)
     }
 

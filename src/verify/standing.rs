@@ -62,21 +62,22 @@ impl PartitionStanding {
         self.is_behind() || !self.damage.is_empty()
     }
 
-    pub fn sentence(&self) -> String {
+    /// What a sync would find, such as "2 new objects, 1 deleted object".
+    pub fn changes(&self) -> String {
         let changes = [
             (self.new_objects, "new object"),
             (self.overwritten_objects, "overwritten object"),
             (self.deleted_objects, "deleted object"),
         ];
-        let changes = changes
-            .iter()
-            .filter(|(number, _)| *number > 0)
-            .map(|(number, what)| counted(*number, what))
-            .collect::<Vec<_>>();
+        let changes = changes.iter().filter(|(number, _)| *number > 0).map(|(number, what)| counted(*number, what));
+        changes.collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn sentence(&self) -> String {
         let (source, table) = (counted(self.source_rows, "row"), count(self.table_rows));
         let behind = self
             .is_behind()
-            .then(|| format!("behind by {} ({source} in the source, {table} in the table)", changes.join(", ")));
+            .then(|| format!("behind by {} ({source} in the source, {table} in the table)", self.changes()));
         let parts = behind.into_iter().chain(self.damage.iter().map(|damage| format!("DAMAGED: {damage}")));
         format!("{}: {}", partition_name::shown(&self.name), parts.collect::<Vec<_>>().join("; "))
     }

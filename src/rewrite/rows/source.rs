@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use parquet::arrow::arrow_reader::RowGroups;
-use parquet::column::page::{PageIterator, PageReader};
+use parquet::column::page::PageIterator;
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
@@ -16,6 +16,7 @@ use super::{Rows, spill_error};
 use crate::error::{Error, Result};
 use crate::footer::{Footer, Footers, chunk_range};
 use crate::model::Object;
+use crate::rewrite::pages::OneChunk;
 use crate::store::location::Place;
 
 pub enum Source {
@@ -105,7 +106,7 @@ impl RowGroups for Column<'_> {
         let dictionary = chunk.dictionary_page_offset().filter(|&offset| offset as u64 == chunk_range(chunk).start);
         let chunk = chunk.clone().into_builder().set_dictionary_page_offset(dictionary).build()?;
         let pages = SerializedPageReader::new(self.source.clone(), &chunk, self.num_rows(), None)?;
-        Ok(Box::new(Pages(Some(Box::new(pages)))))
+        Ok(Box::new(OneChunk(Some(Box::new(pages)))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
@@ -116,15 +117,3 @@ impl RowGroups for Column<'_> {
         &self.footer.metadata
     }
 }
-
-struct Pages(Option<Box<dyn PageReader>>);
-
-impl Iterator for Pages {
-    type Item = ParquetResult<Box<dyn PageReader>>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.0.take().map(Ok)
-    }
-}
-
-impl PageIterator for Pages {}

@@ -92,21 +92,9 @@ impl Row for PartitionRow {
                 format!("{} {rows:>16}   {by}", figures(standing.table_files, standing.table_bytes)),
             ));
         }
-        let changes = [
-            (standing.new_objects, "new"),
-            (standing.overwritten_objects, "overwritten"),
-            (standing.deleted_objects, "deleted"),
-        ];
-        let changes = changes
-            .iter()
-            .filter(|(number, _)| *number > 0)
-            .map(|(number, what)| counted(*number, &format!("{what} object")));
-        let changes = changes.collect::<Vec<_>>().join(", ");
-        notes.extend(
-            standing
-                .is_behind()
-                .then(|| Tone::Warning.note("Behind", format!("{changes}; {} to copy", size(standing.bytes_behind)))),
-        );
+        notes.extend(standing.is_behind().then(|| {
+            Tone::Warning.note("Behind", format!("{}; {} to copy", standing.changes(), size(standing.bytes_behind)))
+        }));
         notes.extend(
             notes.is_empty().then(|| Tone::Quiet.note("", "Its objects have not been listed. Opening it lists them.")),
         );
