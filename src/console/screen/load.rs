@@ -22,13 +22,15 @@ pub fn open(table: Option<&TableName>, context: &mut Context<'_>) {
         ("Write as", FileFormat::Parquet.to_string()),
         ("If missing", "fail".into()),
         ("Partition by", String::new()),
+        ("Location", String::new()),
     ];
     let notes = [
         ("Files", "Parquet on disk or in S3: a file, a folder or a pattern"),
         ("Mode", "append, overwrite or overwrite-partitions"),
-        ("Evolution", "none, additive or compatible"),
+        ("Evolution", "none, additive, compatible, or rewrite the files if need be"),
         ("Write as", "parquet, avro, or register to add the files where they lie"),
-        ("If missing", "fail, or create the table, partitioned by such as day(ts)"),
+        ("If missing", "fail, create, or create-required for no nulls in any column"),
+        ("New table", "partitioned by such as day(ts), and at a location if given"),
     ];
     let notes = notes.into_iter().map(|(label, text)| Tone::Quiet.note(label, text)).collect();
     context.show(Prompt::new("Load files", notes, fields, |typed, context| {
@@ -44,7 +46,7 @@ fn choice<T: ValueEnum>(label: &str, typed: &str) -> Result<T> {
 }
 
 fn read(typed: &[String], world: &World) -> Result<(TableName, Load, Settings)> {
-    let [table, files, mode, evolution, format, missing, partition_by] = typed else {
+    let [table, files, mode, evolution, format, missing, partition_by, place] = typed else {
         return Err(Error::internal("the form has other fields"));
     };
     let table = destination_named(table, world)?;
@@ -52,18 +54,27 @@ fn read(typed: &[String], world: &World) -> Result<(TableName, Load, Settings)> 
         return Err(Error::refused("no files are given").hint("Type a path."));
     }
     let path = location::resolve(files)?;
-    if world.demo.is_some() && !path.starts_with("file:") {
+    let place = Some(place.as_str()).filter(|place| !place.is_empty()).map(location::resolve).transpose()?;
+    if world.demo.is_some() && place.iter().chain([&path]).any(|uri| !uri.starts_with("file:")) {
         return Err(Error::refused("the demo uses no network").hint("Give files on this machine."));
     }
-    let create = match missing.to_lowercase().as_str() {
-        "create" => true,
-        "fail" => false,
-        _ => return Err(Error::refused(format!("If missing cannot be `{missing}`")).hint("Type fail or create.")),
+    let (create, required) = match missing.to_lowercase().as_str() {
+        "fail" => (false, false),
+        "create" => (true, false),
+        "create-required" => (true, true),
+        _ => return Err(Error::refused(format!("If missing cannot be `{missing}`")).hint("The choices are below.")),
     };
+    let allow_rewrite = evolution.eq_ignore_ascii_case("rewrite");
     let in_place = format.eq_ignore_ascii_case("register");
-    let load = Load { paths: vec![path], mode: choice("Mode", mode)?, create, ..Default::default() };
+    let load =
+        Load { paths: vec![path], mode: choice("Mode", mode)?, create, required, allow_rewrite, ..Default::default() };
     let settings = Settings {
-        schema_evolution: choice("Schema evolution", evolution)?,
+        schema_evolution: if allow_rewrite {
+            SchemaEvolution::Compatible
+        } else {
+            choice("Schema evolution", evolution)?
+        },
+        location: place,
         format: if in_place { FileFormat::Parquet } else { choice("Write as", format)? },
         partition_by: Some(partition_by.clone()).filter(|terms| !terms.is_empty()).into_iter().collect(),
         in_place,
