@@ -4,6 +4,7 @@
 //! the entry point. `docs/architecture.md` has the map of the modules.
 
 mod cli;
+mod cluster;
 mod config;
 mod console;
 mod demo;
@@ -25,6 +26,7 @@ mod simulation;
 mod store;
 mod table;
 mod verify;
+mod worker;
 
 use std::process::ExitCode;
 

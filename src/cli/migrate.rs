@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 
+use super::engine::EngineFlags;
 use super::follow::{self, Launch};
 use super::settings::SettingFlags;
 use super::summary;
@@ -54,12 +55,15 @@ pub struct Start {
     settings: SettingFlags,
     #[command(flatten)]
     limits: Limits,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
 impl Start {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
         let (source, destination) = (service.source_name(&self.source)?, service.table_name(&self.destination)?);
-        let options = Options { review: self.review, limits: self.limits, ..Default::default() };
+        let options =
+            Options { review: self.review, limits: self.limits, spark: self.engine.over(None)?, ..Default::default() };
         let begun = service.start(source, destination, self.settings.over(Settings::default())?, options).await?;
         self.launch.run(service, begun, None).await
     }
@@ -85,11 +89,18 @@ pub struct Sync {
     launch: Launch,
     #[command(flatten)]
     limits: Limits,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
 impl Sync {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
-        let options = Options { review: self.review, discard_foreign: self.discard_foreign, limits: self.limits };
+        let options = Options {
+            review: self.review,
+            discard_foreign: self.discard_foreign,
+            limits: self.limits,
+            spark: self.engine.over(None)?,
+        };
         let (begun, watch) = service.sync(service.table_name(&self.destination)?, options, self.every).await?;
         self.launch.run(service, begun, watch.as_deref()).await
     }
@@ -107,12 +118,27 @@ pub struct Review {
     json: bool,
     #[command(flatten)]
     settings: SettingFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
 impl Review {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        with_engine(service, service.latest_run(&service.table_name(&self.destination)?)?, &self.engine).await?;
         let run = revise(service, &self.destination, self.settings).await?;
         summary::print(service, &run, self.json).map(|()| follow::exit_code(&run))
+    }
+}
+
+/// A plan that waits for review, once it has the engine that the flags choose.
+pub(super) async fn with_engine(
+    service: &Service,
+    run: crate::model::Run,
+    flags: &EngineFlags,
+) -> Result<crate::model::Run> {
+    match flags.over(run.spark.clone())? {
+        spark if spark == run.spark => Ok(run),
+        spark => service.choose_engine(&run, spark).await,
     }
 }
 
@@ -140,11 +166,14 @@ pub struct Approve {
     launch: Launch,
     #[command(flatten)]
     limits: Limits,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
 impl Approve {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
         let shown = service.latest_run(&service.table_name(&self.destination)?)?;
+        let shown = with_engine(service, shown, &self.engine).await?;
         self.launch.run(service, service.approve(&shown, self.limits).await?, None).await
     }
 }

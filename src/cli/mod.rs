@@ -2,6 +2,7 @@
 
 mod console;
 mod edit;
+mod engine;
 mod finish;
 mod follow;
 mod inspect;
@@ -9,6 +10,7 @@ mod load;
 mod migrate;
 mod output;
 mod settings;
+mod standalone;
 mod summary;
 mod verify;
 
@@ -28,7 +30,15 @@ pub struct Cli {
     #[arg(long, global = true, help_heading = "Global options")]
     read_only: bool,
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<Any>,
+}
+
+#[derive(Subcommand)]
+enum Any {
+    #[command(flatten)]
+    WithService(Box<Command>),
+    #[command(flatten)]
+    Standalone(standalone::Command),
 }
 
 #[derive(Subcommand)]
@@ -72,8 +82,13 @@ pub async fn run() -> ExitCode {
 }
 
 async fn dispatch(cli: Cli) -> Result<ExitCode> {
+    let command = match cli.command {
+        Some(Any::Standalone(command)) => return command.run(cli.read_only).await,
+        Some(Any::WithService(command)) => Some(*command),
+        None => None,
+    };
     let service = &Service::open(Home::from_environment()?, cli.read_only)?;
-    match cli.command {
+    match command {
         None => console::run(None, service).await,
         Some(Command::Console(command)) => console::run(Some(command), service).await,
         Some(Command::Edit(command)) => command.run(service).await,

@@ -83,6 +83,7 @@ fn print_figures(run: &Run) {
         figures("removes", &[of(planned.objects_removed, "object"), of(planned.rows_removed, "row")]);
     }
     run.schema_changes.iter().for_each(|change| output::line(format!("  schema   {change}")));
+    run.on_spark().iter().for_each(|spark| output::line(format!("  spark    {spark}")));
     if run.approved {
         let problems = [
             with(copied.objects_pending_migration, "pending"),

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::engine::EngineFlags;
 use super::{follow, output};
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::model::Limits;
 use crate::model::text::counted;
 use crate::service::Service;
@@ -29,11 +30,17 @@ pub struct Verify {
     json: bool,
     #[command(flatten)]
     limits: Limits,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
 impl Verify {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
         let (destination, progress) = (service.table_name(&self.destination)?, Arc::new(Progress::default()));
+        let spark = self.engine.over(None)?;
+        if spark.is_some() && !self.deep {
+            return Err(Error::new(Kind::Usage, "only a deep verify has work for Spark").hint("Add --deep."));
+        }
         let bar = follow::progress_bar().with_prefix("verifying");
         let draw = async {
             loop {
@@ -42,7 +49,7 @@ impl Verify {
             }
         };
         let verification = tokio::select! {
-            verification = service.verify(&destination, self.deep, self.limits, progress.clone()) => verification,
+            verification = service.verify(&destination, self.deep, self.limits, spark, progress.clone()) => verification,
             never = draw => never,
         };
         bar.finish_and_clear();

@@ -58,7 +58,7 @@ pub struct Switch {
 /// Carries the console's switches to the executors that it starts. `AWS_PROFILE` would lose to `config.toml`.
 const SWITCHES_VARIABLE: &str = "HIBERG_SWITCHES";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum CatalogType {
     #[default]
@@ -67,7 +67,7 @@ pub enum CatalogType {
     Local,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields, default)]
 pub struct CatalogConfig {
     #[serde(rename = "type")]

@@ -3,21 +3,22 @@
 use super::{Begun, Host};
 use crate::error::{Error, Result};
 use crate::journal::Journal;
-use crate::model::{Limits, Run, RunType, Settings, SourceName, State, TableName};
+use crate::model::{Limits, Run, RunType, Settings, SourceName, Spark, State, TableName};
 use crate::record::Migration;
 use crate::table::Table;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     pub review: bool,
     /// For a sync: roll back what another writer has done.
     pub discard_foreign: bool,
     pub limits: Limits,
+    pub spark: Option<Spark>,
 }
 
 fn journalled(host: &Host, run: Run, options: Options) -> Result<Begun> {
-    let Options { review, discard_foreign, limits } = options;
-    let run = Run { review, discard_foreign, limits, aws_context: host.aws_context(&run), ..run };
+    let Options { review, discard_foreign, limits, spark } = options;
+    let run = Run { review, discard_foreign, limits, spark, aws_context: host.aws_context(&run), ..run };
     Ok(Begun { lock: host.journal.begin(&run)?, run })
 }
 

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 
 use super::committer::{Committer, Finished, Swap};
+use super::crew::{Crew, Hands};
 use super::{Claim, Ending, Execution, survey_of};
+use crate::cluster::weight;
 use crate::error::{Error, Result};
 use crate::journal::{Cached, Inspection, Outcome, SetAside};
 use crate::model::text::counted;
@@ -25,6 +26,12 @@ impl Execution {
         let (Some(name), Some(target), None) = (&run.destination, &judgement.target, &judgement.failure) else {
             return Err(Error::internal("the approved plan is not valid"));
         };
+        if let Some(location) = judgement.location.as_ref().filter(|_| judgement.stats.rows_planned > 0) {
+            let tried = self.meter.cancelled.run_until_cancelled(self.try_workers(run, &survey, location)).await;
+            if tried.transpose()?.is_none() {
+                return Ok(Ending::Cancelled);
+            }
+        }
         let (mut claim, record) = match &survey.base {
             None => {
                 let claim = Claim::create(host, run, name, &judgement, target).await?;
@@ -59,6 +66,8 @@ impl Execution {
         // Creating a table renumbers its fields, so files are written with the schema that came back.
         let target = Arc::new(Target { schema: claim.table.metadata().current_schema().clone(), ..(**target).clone() });
         let copied = self.rewrite_and_commit(run, &survey, &mut claim, &record, target).await;
+        // No worker may still be writing when the files of lost attempts are swept.
+        self.stop_spark().await;
         self.let_go(run, &mut claim, copied).await
     }
 
@@ -71,7 +80,14 @@ impl Execution {
         target: Arc<Target>,
     ) -> Result<Copied> {
         let (sender, finished) = mpsc::channel(256);
-        let feed = self.feed_all(run, survey, self.rewriter(run, &claim.table, target)?, record, sender);
+        let hands = match &self.cluster {
+            None => self.own_hands(run, &claim.table, target)?,
+            Some(cluster) => {
+                let total = weight(run.planning_stats.bytes_planned, run.planning_stats.objects_planned);
+                Hands::Remote(self.rewriting_job(cluster, run, survey, &claim.table, target)?, total)
+            }
+        };
+        let feed = self.feed_all(run, survey, hands, record, sender);
         let committer = Committer::new(self, run, claim, record, survey);
         tokio::select! {
             copied = committer.run(finished) => copied,
@@ -79,14 +95,14 @@ impl Execution {
         }
     }
 
-    pub(super) fn rewriter(&self, run: &Run, table: &Table, target: Arc<Target>) -> Result<Arc<Rewriter>> {
+    pub(super) fn own_hands(&self, run: &Run, table: &Table, target: Arc<Target>) -> Result<Hands> {
         let spill = self.host.home.private_folder("spill")?;
         let engine = Engine::new(self.budget, self.footers.clone(), self.meter.paused.clone(), spill)?;
         let reader = Reader::new(engine.into(), target, self.host.source_store(&run.source)?, table.store().clone())?;
         let metadata = table.metadata();
         let rewriter =
             Rewriter::new(reader, Paths::of(metadata).run_folder(&self.id), self.meter.rows_rewritten.clone())?;
-        rewriter.shaped(metadata.default_partition_spec(), metadata.default_sort_order()).map(Arc::new)
+        Ok(Hands::Here(rewriter.shaped(metadata.default_partition_spec(), metadata.default_sort_order())?.into()))
     }
 
     /// Sends every unit's result, or the error that stops them, and then closes the channel. It never returns, so that
@@ -95,11 +111,11 @@ impl Execution {
         &self,
         run: &Run,
         survey: &Survey,
-        rewriter: Arc<Rewriter>,
+        hands: Hands,
         record: &Record,
         sender: mpsc::Sender<Result<Finished>>,
     ) -> T {
-        if let Err(error) = self.feed(run, survey, record, &rewriter, &sender).await {
+        if let Err(error) = self.feed(run, survey, record, hands, &sender).await {
             let _ = sender.send(Err(error)).await;
         }
         drop(sender);
@@ -111,10 +127,10 @@ impl Execution {
         run: &Run,
         survey: &Survey,
         record: &Record,
-        rewriter: &Arc<Rewriter>,
+        hands: Hands,
         sender: &mpsc::Sender<Result<Finished>>,
     ) -> Result<()> {
-        let mut units = JoinSet::new();
+        let mut crew = Crew::new(hands, self.meter.clone(), sender.clone());
         for name in survey.partitions.iter().map(|partition| &partition.name) {
             let objects = self.objects_with_rows(&record.owner, name)?;
             let plan = self.host.journal.partition_plan::<PartitionPlan>(&self.id, name)?;
@@ -134,18 +150,10 @@ impl Execution {
                 let _ = sender.send(Ok(Finished { result: None, swap: swap.clone() })).await;
             }
             for unit in packed.units {
-                let memory = rewriter.engine().admit_unit(unit.bytes_to_read()).await?;
-                let (rewriter, sender, swap) = (rewriter.clone(), sender.clone(), swap.clone());
-                units.spawn(async move {
-                    let finished = rewriter.rewrite(unit).await.map(|result| Finished { result: Some(result), swap });
-                    let _ = sender.send(finished).await;
-                    drop(memory);
-                });
-                std::iter::from_fn(|| units.try_join_next()).try_for_each(|joined| joined)?;
+                crew.take(unit, swap.clone()).await?;
             }
         }
-        while units.join_next().await.transpose()?.is_some() {}
-        Ok(())
+        crew.finish().await
     }
 
     /// A partition's objects to copy. Those with no rows need no copy, and are noted as migrated here.
@@ -178,7 +186,9 @@ impl Execution {
     /// Tidies up and releases the table. After anything but a clean copy the claim stays, so that the next run sweeps again.
     async fn let_go(&self, run: &Run, claim: &mut Claim, copied: Result<Copied>) -> Result<Ending> {
         let is_clean = copied.as_ref().is_ok_and(|copied| !copied.cancelled && !copied.left_files);
-        let mut tidied = claim.tidy(&run.settings, !is_clean || claim.taken_from.is_some()).await;
+        // Spark does not say which tasks it ran twice.
+        let sweep = !is_clean || claim.taken_from.is_some() || run.spark.is_some();
+        let mut tidied = claim.tidy(&run.settings, sweep).await;
         if tidied.is_ok() && is_clean {
             tidied = claim.release().await;
         }

@@ -47,7 +47,7 @@ impl Execution {
         }
         let source =
             Source::of_files(&run.source, self.host.source_store(&run.source)?, load, &taken, &identities).await?;
-        let survey = Survey { base, default_location, ..self.inspector(run, source.into(), None).survey(None).await? };
+        let survey = Survey { base, default_location, ..self.inspector(run, source.into(), None)?.survey(None).await? };
         let judgement = judge(&survey, &run.settings);
         Ok((survey, judgement))
     }
@@ -64,7 +64,7 @@ impl Execution {
         let record = Record::empty(&landing.next, self.host.journal.clone());
         let (sender, mut finished) = mpsc::channel::<Result<Finished>>(256);
         let mut results = Vec::<UnitResult>::new();
-        let feed = self.feed_all(run, &survey, self.rewriter(run, &landing.next, Arc::new(target))?, &record, sender);
+        let feed = self.feed_all(run, &survey, self.own_hands(run, &landing.next, Arc::new(target))?, &record, sender);
         let gather = async {
             while let Some(finished) = finished.recv().await {
                 results.extend(finished?.result);

@@ -23,6 +23,8 @@ pub struct Meter {
     traffic: Arc<Traffic>,
     /// The process's bytes read and written before this run.
     traffic_before: (u64, u64),
+    /// Bytes read and written by workers.
+    traffic_elsewhere: Mutex<(u64, u64)>,
 }
 
 impl Meter {
@@ -36,6 +38,7 @@ impl Meter {
             planning,
             waiting,
             traffic_before: traffic.totals(),
+            traffic_elsewhere: Mutex::default(),
             traffic,
         })
     }
@@ -54,11 +57,17 @@ impl Meter {
         *locked(&self.waiting) = reason;
     }
 
+    pub fn count_elsewhere(&self, read: u64, written: u64) {
+        let mut totals = locked(&self.traffic_elsewhere);
+        *totals = (totals.0 + read, totals.1 + written);
+    }
+
     pub fn copy_into(&self, run: &mut Run) {
         if self.planning.load(Relaxed) {
             run.planning_stats.objects_scanned = self.objects_scanned.load(Relaxed);
         }
-        let (read, written) = self.traffic.totals();
+        let (here, elsewhere) = (self.traffic.totals(), *locked(&self.traffic_elsewhere));
+        let (read, written) = (here.0 + elsewhere.0, here.1 + elsewhere.1);
         let stats = &mut run.migration_stats;
         (stats.bytes_read, stats.bytes_written) = (read - self.traffic_before.0, written - self.traffic_before.1);
         stats.rows_rewritten = self.rows_rewritten.load(Relaxed);

@@ -4,6 +4,7 @@ pub mod begin;
 mod claim;
 mod committer;
 mod copy;
+mod crew;
 mod host;
 mod load;
 mod load_commit;
@@ -11,6 +12,7 @@ mod meter;
 mod planning;
 mod process;
 mod reports;
+mod spark;
 mod tidy;
 mod watch;
 
@@ -24,6 +26,7 @@ pub use planning::{record_judgement, survey_of};
 pub use process::{adopt_lock, detach};
 pub use watch::keep_syncing;
 
+use crate::cluster::Cluster;
 use crate::config::{Budget, peak_memory};
 use crate::error::Result;
 use crate::footer::Footers;
@@ -43,6 +46,8 @@ struct Execution {
     budget: Budget,
     footers: Arc<Footers>,
     meter: Arc<Meter>,
+    /// Where footers are read and units rewritten, if not here.
+    cluster: Option<Arc<Cluster>>,
 }
 
 /// Where a run's process leaves it.
@@ -61,8 +66,9 @@ pub async fn execute(host: &Arc<Host>, begun: Begun) -> Result<Run> {
     host.traffic.limit_bandwidth(limits.max_bandwidth);
     let goes_on = begun.run.run_type != RunType::Plan && !begun.run.review && !begun.run.settings.in_place;
     let footers = Arc::new(Footers::holding_up_to(if goes_on { budget.memory / 2 } else { 0 }));
-    let execution =
-        Execution { meter: Meter::new(host.traffic.clone()), host: host.clone(), id: id.clone(), budget, footers };
+    let meter = Meter::new(host.traffic.clone());
+    let cluster = spark::cluster_of(host, &begun.run, &meter)?;
+    let execution = Execution { meter, host: host.clone(), id: id.clone(), budget, footers, cluster };
 
     let heartbeat = execution.meter.keep_journal_current(journal.clone(), id.clone());
     let walk = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(Box::pin(execution.walk())));
@@ -70,6 +76,7 @@ pub async fn execute(host: &Arc<Host>, begun: Begun) -> Result<Run> {
         Err(crate::error::Error::internal("hiberg hit a fault of its own").hint("See the run's log, and report it."))
     });
     let ending = ending.unwrap_or_else(|error| Ending::Failed(error.into()));
+    execution.stop_spark().await;
     drop(heartbeat);
 
     let conclude = |run: &mut Run| {

@@ -65,7 +65,7 @@ impl Execution {
                 .map_err(|error| error.about(name).on_destination())?,
             None => None,
         };
-        let survey = Survey { default_location, ..self.inspector(run, source, None).survey(None).await? };
+        let survey = Survey { default_location, ..self.inspector(run, source, None)?.survey(None).await? };
         let judgement = judge(&survey, &run.settings);
         Ok((survey, judgement))
     }
@@ -98,7 +98,7 @@ impl Execution {
         };
         let source = self.host.source(&run.source, &run.settings, Some(&migration.source_keys)).await?;
         migration.ensure_same_positions(&source.declared)?;
-        let inspector = self.inspector(run, source, Some(record.clone()));
+        let inspector = self.inspector(run, source, Some(record.clone()))?;
         let judged = |survey: Survey| {
             let survey = Survey { base: Some(base.clone()), ..survey };
             let judgement = judge(&survey, &run.settings);
@@ -118,14 +118,15 @@ impl Execution {
         run: &'a Run,
         source: Arc<crate::hive::Source>,
         record: Option<Arc<Record>>,
-    ) -> Inspector<'a> {
-        Inspector {
+    ) -> Result<Inspector<'a>> {
+        Ok(Inspector {
             run,
+            remote: self.inspecting_job(run, &source)?,
             source,
             record,
             footers: self.footers.clone(),
             journal: &self.host.journal,
             scanned: self.meter.begin_planning(),
-        }
+        })
     }
 }

@@ -30,8 +30,8 @@ pub async fn keep_syncing(
         let begun = match last.settings.load {
             Some(_) => begin::load(&host, destination.clone(), last.settings.clone(), last.limits).await,
             None => {
-                begin::sync(&host, destination.clone(), begin::Options { limits: last.limits, ..Default::default() })
-                    .await
+                let options = begin::Options { limits: last.limits, spark: last.spark.clone(), ..Default::default() };
+                begin::sync(&host, destination.clone(), options).await
             }
         };
         match begun {

@@ -7,6 +7,7 @@ mod name;
 pub mod partition_name;
 mod run;
 mod settings;
+mod spark;
 pub mod text;
 mod unit;
 
@@ -15,6 +16,7 @@ pub use load::*;
 pub use name::*;
 pub use run::*;
 pub use settings::*;
+pub use spark::*;
 pub use unit::*;
 
 /// Takes a lock even if a holder panicked: no lock here guards a change that can be left half made.

@@ -5,7 +5,7 @@ use std::fmt;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Limits, Settings, SourceName, TableName, random_id};
+use super::{Limits, Settings, SourceName, Spark, SparkApplication, TableName, random_id};
 use crate::error::{Error, Kind, Side};
 
 /// Displays an enum by the name that it has in JSON, so that each thing has one name.
@@ -153,6 +153,9 @@ pub struct Run {
     pub schema_changes: Vec<String>,
     pub settings: Settings,
     pub limits: Limits,
+    /// `None` if the work is done on this machine.
+    pub spark: Option<Spark>,
+    pub spark_application: Option<SparkApplication>,
     /// Whether the operator asked to review the plan.
     pub review: bool,
     /// Why the plan waits for a review that nobody asked for.
@@ -211,6 +214,8 @@ impl Run {
             schema_changes: Vec::new(),
             settings,
             limits: Limits::default(),
+            spark: None,
+            spark_application: None,
             review: false,
             review_reason: None,
             revision: 0,
@@ -233,6 +238,12 @@ impl Run {
     /// What the journal files the run under: its destination, or the source of a mere plan.
     pub fn subject(&self) -> String {
         self.destination.as_ref().map_or_else(|| self.source.to_string(), TableName::to_string)
+    }
+
+    /// The master and, once there is one, the application.
+    pub fn on_spark(&self) -> Option<String> {
+        let application = self.spark_application.iter().map(|application| format!(", {application}"));
+        Some(self.spark.as_ref()?.master.clone() + &application.collect::<String>())
     }
 
     pub fn note(&mut self, message: impl Into<String>) {

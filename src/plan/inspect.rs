@@ -4,19 +4,23 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use futures::stream::{BoxStream, TryChunksError};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::seen::{FOOTERS_AT_ONCE, Inspected, Seen};
 use super::survey::{Layout, PartitionPlan, PartitionTally, SchemaUse, Survey, Tally};
+use crate::cluster::{MOST_BATCHES, Remote};
 use crate::error::{Error, Result};
-use crate::footer::{Footer, Footers};
+use crate::footer::Footers;
 use crate::hive::Source;
 use crate::journal::{Inspection, Journal, STRAYS, Scanned};
 use crate::model::{Input, Object, Run};
 use crate::record::{Compared, Record, compare_all};
 use crate::schema::{Quirks, Target};
 
-const FOOTERS_AT_ONCE: usize = 192;
+/// The objects and partitions of one worker's batch.
+const REMOTE_BATCH: usize = 4_000;
 const JOURNAL_BATCH: usize = 5_000;
 
 pub struct Inspector<'a> {
@@ -24,6 +28,8 @@ pub struct Inspector<'a> {
     pub source: Arc<Source>,
     pub record: Option<Arc<Record>>,
     pub footers: Arc<Footers>,
+    /// Where footers are read, if not in this process.
+    pub remote: Option<Remote>,
     pub journal: &'a Journal,
     /// Counts the objects looked at so far.
     pub scanned: &'a AtomicU64,
@@ -35,6 +41,8 @@ enum Event<T> {
     Object(Arc<str>, Object, Option<Box<Input>>, T),
     End(Box<Compared>),
 }
+
+type Events<T> = BoxStream<'static, Result<Event<T>>>;
 
 impl Inspector<'_> {
     /// With a `target`, unchanged objects are planned too if they lost values that its schema has room for.
@@ -66,12 +74,11 @@ impl Inspector<'_> {
             self.run.settings.source_deletes,
             target,
         );
-        let (source, footers) = (self.source.clone(), self.footers.clone());
-        let inspected = compared.map_ok(|partition| stream::iter(events(partition)).map(Ok::<_, Error>)).try_flatten();
-        let mut inspected = inspected
-            .map_ok(move |event| inspect(source.clone(), footers.clone(), event))
-            .try_buffered(FOOTERS_AT_ONCE)
-            .boxed();
+        let listed = compared.map_ok(|partition| stream::iter(events(partition)).map(Ok)).try_flatten().boxed();
+        let mut inspected = match self.remote.clone() {
+            None => inspect_here(listed, self.source.clone(), self.footers.clone()),
+            Some(remote) => inspect_on(listed, remote),
+        };
         while let Some(event) = inspected.try_next().await? {
             match event {
                 // The table keeps what it has of an object that can no longer be read.
@@ -117,40 +124,61 @@ fn events(mut partition: Compared) -> impl Iterator<Item = Event<()>> {
         .chain([Event::End(partition.into())])
 }
 
-/// What is kept of a footer.
-struct Seen {
-    schema_id: u128,
-    schema: Arc<crate::schema::FileSchema>,
-    quirks: Quirks,
-    leaves_with_nulls: Vec<u32>,
-    rows: u64,
+fn inspect_here(listed: Events<()>, source: Arc<Source>, footers: Arc<Footers>) -> Events<Result<Seen>> {
+    let inspect = move |event| {
+        let (source, footers) = (source.clone(), footers.clone());
+        async move {
+            let (partition, object, replaced) = match event {
+                Event::Object(partition, object, replaced, ()) => (partition, object, replaced),
+                Event::End(partition) => return Ok(Event::End(partition)),
+            };
+            let task = tokio::spawn(async move {
+                let seen = Seen::read(&source.store, &footers, &object).await?;
+                Ok(Event::Object(partition, object, replaced, seen))
+            });
+            AbortOnDropHandle::new(task).await?
+        }
+    };
+    listed.map_ok(inspect).try_buffered(FOOTERS_AT_ONCE).boxed()
 }
 
-async fn inspect(source: Arc<Source>, footers: Arc<Footers>, event: Event<()>) -> Result<Event<Result<Seen>>> {
-    let (partition, object, replaced) = match event {
-        Event::Object(partition, object, replaced, ()) => (partition, object, replaced),
-        Event::End(partition) => return Ok(Event::End(partition)),
-    };
-    let task = tokio::spawn(async move {
-        let seen = |footer: Footer| Seen {
-            leaves_with_nulls: footer.leaves_with_nulls().collect(),
-            schema_id: footer.schema_id,
-            schema: footer.schema,
-            quirks: footer.quirks,
-            rows: footer.rows,
-        };
-        match footers.inspect(&source.store, &object).await.map(seen) {
-            Err(error) if !error.concerns_one_object() => Err(error.on_source()),
-            outcome => Ok(Event::Object(partition, object, replaced, outcome)),
+/// A listing with nothing new in it never starts the cluster.
+fn inspect_on(listed: Events<()>, remote: Remote) -> Events<Result<Seen>> {
+    let admit = move |events: Vec<Event<()>>| {
+        let remote = remote.clone();
+        let objects = events.iter().filter_map(|event| match event {
+            Event::Object(_, object, ..) => Some(object.clone()),
+            Event::End(_) => None,
+        });
+        let objects = objects.collect::<Vec<_>>();
+        async move {
+            let room = if objects.is_empty() { None } else { Some(remote.cluster.admit().await?) };
+            Ok(async move {
+                let found: Vec<Inspected> = if room.is_some() { remote.run(vec![objects]).await? } else { Vec::new() };
+                let mut seen = found.into_iter().next().map_or(Ok(Vec::new()), Inspected::into_seen)?.into_iter();
+                let with_footer = move |event| {
+                    // The cluster gets another batch only when this one has been dealt with.
+                    let _room = &room;
+                    match event {
+                        Event::End(partition) => Ok(Event::End(partition)),
+                        Event::Object(partition, object, replaced, ()) => {
+                            let seen = seen.next().ok_or_else(|| Error::internal("a worker left out an object"))?;
+                            Ok(Event::Object(partition, object, replaced, seen))
+                        }
+                    }
+                };
+                Ok::<_, Error>(stream::iter(events).map(with_footer))
+            })
         }
-    });
-    AbortOnDropHandle::new(task).await?
+    };
+    let batches = listed.try_chunks(REMOTE_BATCH).map_err(|TryChunksError(_, error)| error);
+    batches.and_then(admit).try_buffered(MOST_BATCHES).try_flatten().boxed()
 }
 
 /// The survey so far, and what has yet to reach the journal.
 struct Sums {
     survey: Survey,
-    schemas: HashMap<u128, usize>,
+    schemas: HashMap<uuid::Uuid, usize>,
     layouts: HashMap<(usize, Quirks), usize>,
     partition: PartitionTally,
     partition_differs: bool,

@@ -8,6 +8,7 @@ mod judge_shape;
 mod objects;
 mod pack;
 pub mod report;
+mod seen;
 mod shape;
 mod survey;
 
@@ -15,4 +16,5 @@ pub use inspect::Inspector;
 pub use judge::{Judgement, judge};
 pub use objects::Verdicts;
 pub use pack::pack;
+pub use seen::Inspected;
 pub use survey::{Base, PartitionPlan, Survey, Tally};

@@ -52,7 +52,7 @@ impl UnitSummary {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LiveUnit {
     pub summary: UnitSummary,
     /// In the order of their rows. Never empty.

@@ -5,7 +5,7 @@ use crate::error::{Error, Kind, Result};
 use crate::executor::Begun;
 use crate::executor::begin::{self, Options};
 use crate::journal::Watch;
-use crate::model::{Limits, Run, Settings, SourceName, State, TableName, random_id, text};
+use crate::model::{Limits, Run, Settings, SourceName, Spark, State, TableName, random_id, text};
 
 impl Service {
     /// Writes to no catalog and no bucket, so it is allowed in read-only mode.
@@ -22,7 +22,7 @@ impl Service {
     ) -> Result<Begun> {
         let mut action = Action::on("start", &destination).flag("--review", options.review);
         action.arguments.insert(0, source.to_string());
-        action.arguments.extend(settings.flags());
+        action.arguments.extend(settings.flags().into_iter().chain(options.spark.iter().flat_map(Spark::flags)));
         self.write(action, begin::start(&self.host, source, destination.clone(), settings, options), |begun| {
             Some(&begun.run)
         })
@@ -40,6 +40,7 @@ impl Service {
             .flag("--review", options.review)
             .flag("--discard-foreign", options.discard_foreign);
         action.arguments.extend(every_seconds.map(|seconds| format!("--every={seconds}s")));
+        action.arguments.extend(options.spark.iter().flat_map(Spark::flags));
         let work = self.repeating(&destination, every_seconds, begin::sync(&self.host, destination.clone(), options));
         self.write(action, work, |(begun, _)| Some(&begun.run)).await
     }

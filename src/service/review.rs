@@ -3,7 +3,7 @@
 use super::{Action, Service};
 use crate::error::{Error, Result};
 use crate::executor::{Begun, begin, record_judgement, survey_of};
-use crate::model::{Limits, Run, RunType, Settings, State, TableName};
+use crate::model::{Limits, Run, RunType, Settings, Spark, State, TableName};
 use crate::plan::{Survey, judge};
 
 pub enum Revision {
@@ -98,6 +98,20 @@ impl Service {
             Revision::Replan(begun) => Some(&begun.run),
         })
         .await
+    }
+
+    /// Has a plan that waits for review copied on Spark, or on this machine. Unlike its settings, a sync's can change too.
+    pub async fn choose_engine(&self, shown: &Run, spark: Option<Spark>) -> Result<Run> {
+        let mut action = Action::on("review", destination_of(shown)?).flag("--engine=local", spark.is_none());
+        action.arguments.extend(spark.iter().flat_map(Spark::flags));
+        let work = async {
+            self.host.journal.update(&shown.migration_id, |run| {
+                ensure_as_shown(run, shown)?;
+                (run.spark, run.spark_application, run.revision) = (spark, None, run.revision + 1);
+                Ok(())
+            })
+        };
+        self.write(action, work, |run| Some(run)).await
     }
 
     /// Approves exactly the plan that was `shown`.

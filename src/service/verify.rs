@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use super::{Action, Service};
+use crate::cluster::Cluster;
 use crate::config::Budget;
 use crate::error::{Error, Result};
 use crate::journal::Cached;
-use crate::model::{Limits, TableName};
+use crate::model::{Limits, Spark, TableName, random_id};
 use crate::record::{Migration, Record, Status};
 use crate::rewrite::Engine;
 use crate::table::Table;
-use crate::verify::{Progress, Verification, Verifier};
+use crate::table::paths::Paths;
+use crate::verify::{Comparer, Progress, Verification, Verifier};
+use crate::worker::{Job, Work};
 
 fn depth(deep: bool) -> &'static str {
     if deep { "deep" } else { "counts" }
@@ -36,9 +39,12 @@ impl Service {
         destination: &TableName,
         deep: bool,
         limits: Limits,
+        spark: Option<Spark>,
         progress: Arc<Progress>,
     ) -> Result<Verification> {
         let host = &self.host;
+        let mut action = Action::on("verify", destination).flag("--deep", deep);
+        action.arguments.extend(spark.iter().flat_map(Spark::flags));
         let work = async {
             let table = host.table(destination).await?;
             let migration = Migration::of(&table)?.ok_or_else(|| {
@@ -52,14 +58,18 @@ impl Service {
                     "{destination} has been written since Complete, so it can no longer be compared with its source: {write}"
                 )));
             }
-            let limits = limits.or(host.config.limits());
-            host.traffic.limit_bandwidth(limits.max_bandwidth);
-            let engine = || {
-                Engine::new(Budget::new(limits), Arc::default(), Arc::default(), host.home.private_folder("spill")?)
-                    .map(Arc::new)
+            let own_limits = limits.or(host.config.limits());
+            host.traffic.limit_bandwidth(own_limits.max_bandwidth);
+            let verifier = self.verifier(&table, &migration, progress).await?;
+            let verification = match spark {
+                _ if !deep => verifier.verify(None).await?,
+                Some(spark) => self.verify_on(spark, &verifier, limits).await?,
+                None => {
+                    let spill = host.home.private_folder("spill")?;
+                    let engine = Engine::new(Budget::new(own_limits), Arc::default(), Arc::default(), spill)?;
+                    verifier.verify(Some(Comparer::Here(engine.into()))).await?
+                }
             };
-            let verification =
-                self.verifier(&table, &migration, progress).await?.verify(deep.then(engine).transpose()?).await?;
             host.journal.cache(
                 &table.metadata().uuid().to_string(),
                 Cached::Verification,
@@ -73,11 +83,19 @@ impl Service {
             .ok()
             .filter(|verification| !verification.matches)
             .map(|_| Error::refused("the table differs from its source"));
-        self.audit(
-            &Action::on("verify", destination).flag("--deep", deep),
-            outcome.as_ref().err().or(differs.as_ref()).map_or(Ok(None), Err),
-        )?;
+        self.audit(&action, outcome.as_ref().err().or(differs.as_ref()).map_or(Ok(None), Err))?;
         outcome
+    }
+
+    async fn verify_on(&self, spark: Spark, verifier: &Verifier<'_>, limits: Limits) -> Result<Verification> {
+        let (table, source) = (verifier.table, &verifier.source);
+        let log = self.host.home.private_folder("logs")?.join(format!("verify-{}-spark.log", random_id(12)));
+        let cluster = Cluster::new(spark, format!("hiberg verify {}", table.name), log, drop);
+        let job = Job::new(Work::Compare { target: verifier.target().into() }, &source.store, table.store(), limits);
+        let job = job.seeing([&source.location, &Paths::of(table.metadata()).data_folder()]);
+        let verification = verifier.verify(Some(Comparer::Remote(cluster.for_job(&job)?))).await;
+        cluster.stop().await;
+        verification
     }
 
     pub fn last_verification(&self, table: &Table, deep: bool) -> Result<Option<Verification>> {

@@ -81,7 +81,8 @@ impl World {
         let (name, settings, lake) = (self.name.clone(), self.settings.clone(), self.lake.clone());
         let mut polls_left = if self.rng.u32(..100) < fault_rate { self.rng.u32(..60) } else { u32::MAX };
         let mut work = Box::pin(async move {
-            let options = Options { review, discard_foreign: lake.has_foreign_head().await, limits: LIMITS };
+            let options =
+                Options { review, discard_foreign: lake.has_foreign_head().await, limits: LIMITS, spark: None };
             let waiting =
                 service.host.journal.latest(&name.to_string())?.filter(|run| run.state == State::PendingReview);
             let mut run = match waiting {
@@ -164,7 +165,10 @@ impl World {
         assert_eq!((run.state, &run.failure_reason), (State::Succeeded, &None));
         self.lake.assert_table_equals_model().await;
         let (service, _) = self.process(0, 0);
-        assert_eq!(service.verify(&self.name, true, LIMITS, Default::default()).await.unwrap().differences(), [""; 0]);
+        assert_eq!(
+            service.verify(&self.name, true, LIMITS, None, Default::default()).await.unwrap().differences(),
+            [""; 0]
+        );
         service.complete(&self.name, false).await.unwrap();
         let _ = self.run(1, 0, false).await;
         self.lake.assert_table_equals_model().await;

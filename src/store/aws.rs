@@ -93,6 +93,16 @@ impl Aws {
         Self::new(settings, self.traffic.clone())
     }
 
+    /// The region and the endpoint are those that this machine's environment and profile gave, if S3 has been used.
+    pub(super) fn settings_for_workers(&self) -> CatalogConfig {
+        let loaded = self.shared.get();
+        CatalogConfig {
+            region: loaded.and_then(SdkConfig::region).map(Region::to_string).or(self.settings.region.clone()),
+            endpoint: loaded.and_then(SdkConfig::endpoint_url).map(str::to_owned).or(self.settings.endpoint.clone()),
+            ..Default::default()
+        }
+    }
+
     /// Stand-ins for S3 are addressed by path, and many refuse the checksums that S3 itself takes.
     pub(super) async fn has_custom_s3(&self) -> Result<bool> {
         Ok(self.sdk_config().await?.endpoint_url().is_some() || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some())

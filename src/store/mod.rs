@@ -51,6 +51,11 @@ impl Store {
         Self { aws }
     }
 
+    /// What another machine needs to reach the same buckets with credentials of its own. It holds no secret.
+    pub fn settings_for_workers(&self) -> crate::config::CatalogConfig {
+        self.aws.settings_for_workers()
+    }
+
     /// A folder that does not exist is empty, as it is in S3.
     pub async fn list(&self, folder: &str, scope: Scope) -> Result<Listing> {
         let mut listing = match Place::of(folder)? {

@@ -1,45 +1,53 @@
-//! Reads both sides in full, and compares their digests unit by unit.
-//!
-//! The record only says which objects to hold against which files. Were it wrong, the digests would differ.
-//! The source is read through the policies, so what they dropped or nulled is not taken for damage.
+//! Has every unit compared with its source, here or on a cluster, and sums up what is found.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::digest::Digest;
-use super::{Progress, Verification, Verifier};
-use crate::error::{Error, Kind, Result};
-use crate::model::{KeptRows, text};
+use super::comparison::{Compared, Comparison};
+use super::{Verification, Verifier};
+use crate::cluster::{MOST_BATCHES, Remote, weight};
+use crate::error::{Error, Result};
 use crate::record::{LiveUnit, Record};
-use crate::rewrite::{Engine, Fault, Item, Reader};
-use crate::schema::{Target, Value};
+use crate::rewrite::{Engine, Reader};
+use crate::schema::Target;
 
-struct Comparer {
-    reader: Arc<Reader>,
-    record: Arc<Record>,
-    progress: Arc<Progress>,
+const UNITS_AT_ONCE: usize = 32;
+
+/// Who reads the values.
+pub enum Comparer {
+    Here(Arc<Engine>),
+    Remote(Remote),
 }
 
-enum Compared {
-    Equal {
-        rows: u64,
-    },
-    TableDamaged {
-        rows: u64,
-        cause: String,
-    },
-    /// The table may hold the only good copy, so no sync must replace it.
-    SourceDamaged(String),
-    /// An object was overwritten or deleted while it was being compared.
-    Behind,
+struct Wanted {
+    /// Its partition's position in the verification.
+    position: usize,
+    unit: LiveUnit,
+    /// The partition's inputs that the source no longer has.
+    gone: Arc<HashSet<String>>,
+}
+
+type Findings = BoxStream<'static, Result<(Wanted, Compared)>>;
+
+impl Wanted {
+    async fn comparison(&self, record: &Record) -> Result<Comparison> {
+        let mut inputs = record.inputs(&self.unit).await?;
+        inputs.retain(|input| !self.gone.contains(&input.object.uri));
+        Ok(Comparison { unit: self.unit.clone(), inputs })
+    }
+
+    fn weight(&self) -> u64 {
+        weight(2 * self.unit.bytes(), self.unit.summary.objects)
+    }
 }
 
 impl Verifier<'_> {
-    pub(super) fn target(&self) -> Target {
+    pub fn target(&self) -> Target {
         let schema = self.table.metadata().current_schema().clone();
         Target { schema, declared: self.source.declared.clone(), settings: self.migration.settings.clone() }
     }
@@ -48,38 +56,26 @@ impl Verifier<'_> {
     /// Returns, by its last file, whether each unit that was read is damaged.
     pub(super) async fn compare_values(
         &self,
-        engine: Arc<Engine>,
+        comparer: Comparer,
         verification: &mut Verification,
     ) -> Result<HashMap<String, bool>> {
-        let reader = Reader::new(engine, self.target().into(), self.source.store.clone(), self.table.store().clone())?;
-        let comparer =
-            Arc::new(Comparer { reader: reader.into(), record: self.record.clone(), progress: self.progress.clone() });
         let mut units = Vec::new();
         for (position, partition) in
             verification.partitions.iter().enumerate().filter(|(_, partition)| !partition.differs())
         {
             let gone = Arc::new(partition.kept.iter().cloned().collect::<HashSet<_>>());
-            units.extend(
-                self.record.units_of(&partition.name).iter().map(|unit| (position, unit.clone(), gone.clone())),
-            );
+            let wanted = |unit: &LiveUnit| Wanted { position, unit: unit.clone(), gone: gone.clone() };
+            units.extend(self.record.units_of(&partition.name).iter().map(wanted));
         }
-        let rows = units.iter().map(|(_, unit, _)| unit.summary.rows).sum::<u64>();
+        let rows = units.iter().map(|wanted| wanted.unit.summary.rows).sum::<u64>();
         self.progress.done.store(0, Relaxed);
         self.progress.total.store(2 * rows, Relaxed);
-        let compare = move |(position, unit, gone): (usize, LiveUnit, Arc<HashSet<String>>)| {
-            let comparer = comparer.clone();
-            AbortOnDropHandle::new(tokio::spawn(async move {
-                Ok::<_, Error>((
-                    position,
-                    unit.last_file().path.clone(),
-                    unit.summary.rows,
-                    comparer.compare(&unit, &gone).await?,
-                ))
-            }))
+        let mut compared = match comparer {
+            Comparer::Here(engine) => self.compare_here(engine, units)?,
+            Comparer::Remote(remote) => self.compare_on(remote, units).await?,
         };
-        let mut compared = futures::stream::iter(units).map(compare).buffer_unordered(32).map(|joined| joined?).boxed();
         let mut read = HashMap::new();
-        while let Some((position, file, all_rows, compared)) = compared.try_next().await? {
+        while let Some((Wanted { position, unit, .. }, compared)) = compared.try_next().await? {
             let (rows, damage) = match compared {
                 Compared::Equal { rows } => (rows, None),
                 Compared::TableDamaged { rows, cause } => (rows, Some(cause)),
@@ -92,80 +88,53 @@ impl Verifier<'_> {
                     continue;
                 }
             };
-            if damage.is_some() || rows == all_rows {
-                read.insert(file, damage.is_some());
+            if damage.is_some() || rows == unit.summary.rows {
+                read.insert(unit.last_file().path.clone(), damage.is_some());
             }
             verification.rows_compared += rows;
             verification.partitions[position].damage.extend(damage);
         }
-        (verification.deep, verification.rows_not_compared) = (true, rows - verification.rows_compared);
+        (verification.deep, verification.rows_not_compared) = (true, rows.saturating_sub(verification.rows_compared));
         Ok(read)
     }
-}
 
-impl Comparer {
-    async fn compare(&self, unit: &LiveUnit, gone: &HashSet<String>) -> Result<Compared> {
-        let damaged = |cause: String| Ok(Compared::TableDamaged { rows: unit.summary.rows, cause });
-        let partition = self
-            .reader
-            .target
-            .partition_values(&unit.summary.partition)
-            .map_err(|finding| Error::refused(finding.sentence()))?;
-        let mut inputs = self.record.inputs(unit).await?;
-        inputs.retain(|input| !gone.contains(&input.object.uri));
-        let mut probed = false;
-        let source = loop {
-            let items = inputs.iter().map(|input| Item::of_source(input.object.clone(), input.rows)).collect();
-            match self.digest(items, &partition).await {
-                Ok(digest) => break digest,
-                Err(Fault { error, .. }) if error.kind == Kind::Archived && !probed => {
-                    inputs = self.reader.without_archived(inputs).await?;
-                    probed = true;
-                }
-                Err(Fault { error, .. }) if error.kind.is_bad_object() || error.kind == Kind::BadValue => {
-                    return Ok(Compared::SourceDamaged(error.message));
-                }
-                Err(Fault { error, .. }) if error.kind == Kind::Changed => return Ok(Compared::Behind),
-                Err(Fault { error, .. }) => return Err(error),
-            }
+    fn compare_here(&self, engine: Arc<Engine>, units: Vec<Wanted>) -> Result<Findings> {
+        let reader = Reader::new(engine, self.target().into(), self.source.store.clone(), self.table.store().clone())?;
+        let (reader, record, progress) = (Arc::new(reader), self.record.clone(), self.progress.clone());
+        let compare = move |wanted: Wanted| {
+            let (reader, record, progress) = (reader.clone(), record.clone(), progress.clone());
+            AbortOnDropHandle::new(tokio::spawn(async move {
+                let compared = wanted.comparison(&record).await?.run(reader, progress).await?;
+                Ok::<_, Error>((wanted, compared))
+            }))
         };
-        let settings = &self.reader.target.settings;
-        // In place the table's files are the objects that have just been read. Reshaped rows cannot be found again one by one.
-        if settings.in_place || settings.reshapes() && inputs.len() as u64 != unit.summary.objects {
-            return Ok(Compared::Equal { rows: if settings.in_place { source.rows } else { 0 } });
-        }
-        let whole = |file: &crate::table::LiveFile| KeptRows {
-            file: file.object(),
-            ranges: std::iter::once(0..file.rows).collect(),
-        };
-        let rows = if inputs.len() as u64 == unit.summary.objects {
-            unit.files.iter().map(whole).collect()
-        } else {
-            unit.rows_of(&inputs)
-        };
-        let table = match self.digest(rows.into_iter().map(Item::of_table).collect(), &[]).await {
-            Err(Fault { error, .. }) if error.concerns_one_object() && error.kind != Kind::Denied => {
-                return damaged(error.message);
-            }
-            other => other.map_err(|fault| fault.error)?,
-        };
-        if (source.rows, source.whole_rows) == (table.rows, table.whole_rows) {
-            return Ok(Compared::Equal { rows: source.rows });
-        }
-        let fields =
-            self.reader.target.schema.as_struct().fields().iter().zip(source.columns.iter().zip(&table.columns));
-        let columns =
-            fields.filter(|(_, (source, table))| source != table).map(|(field, _)| &field.name).collect::<Vec<_>>();
-        let what = if columns.is_empty() { "rows".into() } else { format!("values of {}", text::some_of(&columns)) };
-        damaged(format!("the {what} in {} are not those of the source", unit.files[0].path))
+        Ok(stream::iter(units).map(compare).buffer_unordered(UNITS_AT_ONCE).map(|joined| joined?).boxed())
     }
 
-    async fn digest(&self, items: Vec<Item>, partition: &[Option<Value>]) -> Result<Digest, Fault> {
-        let (mut scan, mut digest) = (self.reader.scan(items, partition.to_vec(), Digest::of), Digest::default());
-        while let Some((piece, _memory)) = scan.next().await? {
-            self.progress.done.fetch_add(piece.rows, Relaxed);
-            digest.add(&piece);
-        }
-        Ok(digest)
+    async fn compare_on(&self, remote: Remote, units: Vec<Wanted>) -> Result<Findings> {
+        let heaviest = remote.cluster.batch_weight(units.iter().map(Wanted::weight).sum()).await?;
+        let mut units = units.into_iter();
+        let batches = std::iter::from_fn(move || {
+            let (mut batch, mut weight) = (Vec::new(), 0);
+            while weight <= heaviest
+                && let Some(wanted) = units.next()
+            {
+                weight += wanted.weight();
+                batch.push(wanted);
+            }
+            Some(batch).filter(|batch| !batch.is_empty())
+        });
+        let (record, progress) = (self.record.clone(), self.progress.clone());
+        let compare = move |batch: Vec<Wanted>| {
+            let (remote, record, progress) = (remote.clone(), record.clone(), progress.clone());
+            async move {
+                let _room = remote.cluster.admit().await?;
+                let comparisons = batch.iter().map(|wanted| wanted.comparison(&record)).collect::<Vec<_>>();
+                let found = remote.run(futures::future::try_join_all(comparisons).await?).await?;
+                progress.done.fetch_add(batch.iter().map(|wanted| 2 * wanted.unit.summary.rows).sum(), Relaxed);
+                Ok::<_, Error>(stream::iter(batch.into_iter().zip(found).map(Ok::<_, Error>)))
+            }
+        };
+        Ok(stream::iter(batches).map(compare).buffer_unordered(MOST_BATCHES).try_flatten().boxed())
     }
 }

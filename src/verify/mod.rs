@@ -1,5 +1,6 @@
 //! Compares a table with its source as it is now.
 
+mod comparison;
 mod deep;
 mod digest;
 mod standing;
@@ -9,6 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use chrono::{DateTime, Utc};
+pub use comparison::Comparison;
+pub use deep::Comparer;
 use serde::{Deserialize, Serialize};
 pub use standing::{PartitionStanding, SkippedObject};
 
@@ -17,7 +20,6 @@ use crate::hive::Source;
 use crate::journal::{Cached, Journal};
 use crate::model::{TableName, text};
 use crate::record::{Migration, Record};
-use crate::rewrite::Engine;
 use crate::table::Table;
 
 /// How far a verify has come: in partitions while it lists, then in rows while it compares values.
@@ -99,14 +101,14 @@ pub struct Verifier<'a> {
 }
 
 impl Verifier<'_> {
-    /// With an `engine`, every value is compared too.
-    pub async fn verify(&self, engine: Option<Arc<Engine>>) -> Result<Verification> {
+    /// With a `comparer`, every value is compared too.
+    pub async fn verify(&self, comparer: Option<Comparer>) -> Result<Verification> {
         let mut verification = self.standing().await?;
         let remembered = self.journal.all_cached::<bool>(&self.record.owner, Cached::Damage)?;
         let mut damaged =
             self.check_files(&mut verification).await?.into_iter().map(|file| (file, false)).collect::<HashMap<_, _>>();
-        let read = match engine {
-            Some(engine) => self.compare_values(engine, &mut verification).await?,
+        let read = match comparer {
+            Some(comparer) => self.compare_values(comparer, &mut verification).await?,
             None => HashMap::new(),
         };
         // What a deep verify has found stands until another has read that unit again.

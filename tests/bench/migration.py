@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import pyarrow.fs
 
 import s3
+import spark
 from tables import ROOT, table
 
 DESTINATION = "local:bench.t"
@@ -106,6 +107,12 @@ def memory() -> None:
             )
 
 
+def on_spark(runs: int) -> None:
+    spark.use_own_spark()
+    spark.beside_local(lambda source, *flags: migrate("hiberg", source, *flags).seconds, runs)
+    spark.executor_costs()
+
+
 def scale(counts: list[int]) -> None:
     for count in counts:
         source = table(f"objects-{count}")
@@ -137,6 +144,7 @@ def main() -> None:
         "latency": lambda: in_s3(options.runs, [], ("crumbs",), 0.03),
         "reshape": lambda: reshaping(options.runs),
         "memory": memory,
+        "spark": lambda: on_spark(options.runs),
         "scale": lambda: scale([count for count in (10_000, 100_000, 1_000_000) if count <= options.most_objects]),
     }
     parser = argparse.ArgumentParser(description=__doc__)

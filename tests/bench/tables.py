@@ -67,7 +67,7 @@ def linked(partitions: int, each: int, rows: int) -> Callable[[Path], None]:
 
     def make(folder: Path) -> None:
         for partition in range(partitions):
-            original = folder / f"_original-{partition // 5_000}"
+            original = folder / f"_original-{partition * each // 50_000}"
             if not original.exists():
                 save(noise(4, rows), original)
             (folder / f"p={partition}").mkdir()
@@ -83,6 +83,8 @@ MAKERS = {
     "wide": wide,
     "tall": tall,
     "scattered": linked(4_000, 1, 10_000),
+    "speck": linked(1, 1, 10),
+    "packed": linked(100, 1_000, 10),
     **{f"objects-{count}": linked(count // 10, 10, 10) for count in (10_000, 100_000, 1_000_000)},
 }
 

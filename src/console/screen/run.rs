@@ -119,6 +119,7 @@ pub fn notes(run: &Run, rates: &[u64]) -> Vec<Note> {
             }),
         );
     }
+    notes.extend(run.on_spark().map(|spark| note("Spark", spark)));
     notes.extend(run.warnings.iter().map(|warning| Tone::Warning.note("Warning", capitalised(warning))));
     notes.extend(run.schema_changes.iter().map(|change| note("Schema", change)));
     notes

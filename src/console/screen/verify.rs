@@ -89,7 +89,7 @@ impl Screen for Verify {
             let (service, table, deep, progress) =
                 (context.world.service.clone(), self.table.clone(), self.deep, self.progress.clone());
             self.fetch.start(&context.world.jobs, async move {
-                let verification = service.verify(&table, deep, Default::default(), progress).await?;
+                let verification = service.verify(&table, deep, Default::default(), None, progress).await?;
                 Ok((Some(verification.matches), results(&verification)))
             });
         }

@@ -12,7 +12,7 @@ use crate::console::screen::migration::destination_named;
 use crate::console::text::note;
 use crate::console::theme::Tone;
 use crate::error::{Error, Result};
-use crate::model::{Settings, text};
+use crate::model::{Settings, Spark, text};
 use crate::plan::Survey;
 use crate::store::location;
 
@@ -30,6 +30,14 @@ enum Edit {
     Choice(fn(&mut Settings)),
     Typed(fn(&mut Draft, &str, &World) -> Result<()>),
     Schema,
+    Engine,
+}
+
+impl Setting {
+    /// Whether each run chooses it anew, so that a sync's review can change it too.
+    pub fn is_of_the_run(&self) -> bool {
+        matches!(self.edit, Edit::Engine)
+    }
 }
 
 /// How many of [`SETTINGS`], from the first, are the policies.
@@ -111,7 +119,7 @@ macro_rules! typed {
 }
 
 #[rustfmt::skip]
-pub static SETTINGS: [Setting; 23] = [
+pub static SETTINGS: [Setting; 24] = [
     choice!("incompatibleValues", "--incompatible-values", incompatible_values,
         "A column or a value that cannot become the destination's type: fail the plan, or set it to null."),
     choice!("unmatchedSourceFields", "--unmatched-source-fields", unmatched_source_fields,
@@ -180,6 +188,12 @@ pub static SETTINGS: [Setting; 23] = [
         "A folder or S3 prefix that gets a copy of each run's reports. Empty: none.", Option::unwrap_or_default, folder),
     switch!("acceptLakeFormation", "--accept-lake-formation", accept_lake_formation,
         "Accept that Lake Formation's grants do not follow the data. Approving accepts it too."),
+    Setting {
+        name: "engine", flag: "",
+        help: "Where this run's rows are rewritten: on this machine, or on Spark for a table that is too big for it.",
+        shown: |draft| draft.spark.as_ref().map_or("local".into(), |spark| format!("spark on {}", spark.master)),
+        edit: Edit::Engine,
+    },
 ];
 
 /// Names settings as this form does, where a text names them as the command line does.
@@ -226,7 +240,9 @@ pub fn rows(plan: &Plan, settings: usize) -> Vec<Item<usize>> {
 fn ensure_possible(before: &Draft, after: &Draft) -> Result<()> {
     after.settings.check().map_err(|error| Error::refused(in_own_words(&error.message)))?;
     match before.destination.is_none()
-        && (after.destination.is_some() || Survey::is_outdated_by(&before.settings, &after.settings))
+        && (after.destination.is_some()
+            || after.spark.is_some()
+            || Survey::is_outdated_by(&before.settings, &after.settings))
     {
         true => Err(Error::refused("this is only a plan, and that setting needs a new one").hint("Use `hiberg plan`.")),
         false => Ok(()),
@@ -258,5 +274,25 @@ pub fn edit(setting: &'static Setting, plan: &mut Plan, context: &mut Context<'_
             ));
         }
         Edit::Schema => super::editor::open(plan, context),
+        Edit::Engine => {
+            let (master, conf) =
+                before.spark.clone().map(|spark| (spark.master, spark.conf.join(" "))).unwrap_or_default();
+            let notes = vec![
+                note("Master", "yarn, spark://HOST:PORT or k8s://https://HOST:PORT. Empty: this machine."),
+                note("Conf", "Such as spark.executor.instances=20 spark.executor.cores=4"),
+            ];
+            context.show(Prompt::new(
+                "Choose the engine",
+                notes,
+                [("Spark master", master), ("Spark conf", conf)],
+                move |typed, _| {
+                    let conf =
+                        typed[1].replace(" spark.", "\nspark.").lines().map(|setting| setting.trim().into()).collect();
+                    let spark = given(&typed[0]).map(|master| Spark::new(master, conf)).transpose()?;
+                    let draft = Draft { spark, ..before.clone() };
+                    ensure_possible(&before, &draft).map(|()| inbox.set(Some(draft)))
+                },
+            ));
+        }
     }
 }

@@ -174,16 +174,14 @@ impl Screen for Review {
     }
 
     fn offers(&self, world: &World) -> Vec<Offer> {
-        let is_stored = self.plan.run.run_type == RunType::Start;
-        let fixed = self
-            .plan
-            .fixed()
-            .map(str::to_owned)
-            .or(crate::console::chrome::read_only_reason(self, world).filter(|_| is_stored));
+        let is_stored = self.plan.run.run_type != RunType::Plan;
+        let read_only = crate::console::chrome::read_only_reason(self, world).filter(|_| is_stored);
+        let fixed = self.plan.fixed().map(str::to_owned).or(read_only.clone());
         let has_objects = self.findings.selected().is_some_and(|item| item.value.is_some());
         let mut offers = vec![Action::Approve.offer().blocked(self.unapprovable()).pinned()];
         offers.extend(match (self.setting(), self.tab) {
-            (Some(_), _) => {
+            (Some(setting), _) => {
+                let fixed = if setting.is_of_the_run() { &read_only } else { &fixed };
                 vec![Action::Choose.offer().blocked(fixed.clone()), Action::Open.offer().blocked(fixed.clone()).quiet()]
             }
             (None, Tab::Findings) => {

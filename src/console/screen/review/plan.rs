@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use crate::console::context::{Context, World};
 use crate::console::fetch::Fetch;
 use crate::console::theme::Tone;
-use crate::model::{Run, RunType, Settings, State, TableName, locked};
+use crate::model::{Run, RunType, Settings, Spark, State, TableName, locked};
 use crate::plan::{Judgement, Survey, judge};
 use crate::service::Revision;
 
@@ -17,6 +17,7 @@ pub struct Draft {
     /// `None` for a mere plan.
     pub destination: Option<TableName>,
     pub settings: Settings,
+    pub spark: Option<Spark>,
 }
 
 /// Where a prompt or the editor leaves a changed draft for the plan to take.
@@ -24,7 +25,7 @@ pub type Inbox = Rc<Cell<Option<Draft>>>;
 
 impl Draft {
     fn of(run: &Run) -> Self {
-        Self { destination: run.destination.clone(), settings: run.settings.clone() }
+        Self { destination: run.destination.clone(), settings: run.settings.clone(), spark: run.spark.clone() }
     }
 }
 
@@ -85,8 +86,8 @@ impl Plan {
 
     /// The run with the draft's settings.
     pub fn drafted_run(&self) -> Arc<Run> {
-        let Draft { destination, settings } = self.draft.clone();
-        Arc::new(Run { destination, settings, ..(*self.run).clone() })
+        let Draft { destination, settings, spark } = self.draft.clone();
+        Arc::new(Run { destination, settings, spark, ..(*self.run).clone() })
     }
 
     /// Why its settings cannot be changed.
@@ -138,7 +139,7 @@ impl Plan {
             self.change(draft, world);
         }
         self.follow_journal(context);
-        let is_storable = self.run.state == State::PendingReview && self.run.run_type == RunType::Start;
+        let is_storable = self.run.state == State::PendingReview && self.run.run_type != RunType::Plan;
         if is_storable && !self.saving.is_pending() && self.draft != Draft::of(&self.run) {
             self.save(world);
         }
@@ -191,7 +192,11 @@ impl Plan {
                 Some(locked(&wanted).clone())
                     .filter(|wanted| *wanted != Draft::of(saved) && saved.state == State::PendingReview)
             };
-            while let Some(Draft { destination: Some(destination), settings }) = unsaved(&saved) {
+            while let Some(Draft { destination: Some(destination), settings, spark }) = unsaved(&saved) {
+                if spark != saved.spark {
+                    saved = service.choose_engine(&saved, spark).await?;
+                    continue;
+                }
                 saved = match service.revise(&saved, destination, settings).await? {
                     Revision::Judged(run) => *run,
                     Revision::Replan(begun) => {

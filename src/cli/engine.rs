@@ -1,0 +1,42 @@
+//! The flags that choose where the work is done.
+
+use clap::{Args, ValueEnum};
+
+use crate::error::{Error, Kind, Result};
+use crate::model::Spark;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Engine {
+    Local,
+    Spark,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Engine")]
+pub struct EngineFlags {
+    /// Where footers and rows are read and rewritten [default: local]
+    #[arg(long, ignore_case = true)]
+    engine: Option<Engine>,
+    /// As spark-submit takes it: yarn, spark://HOST:PORT, k8s://https://HOST:PORT or local[N]
+    #[arg(long, value_name = "URL")]
+    spark_master: Option<String>,
+    /// A setting for Spark, such as spark.executor.instances=20; repeatable
+    #[arg(long, value_name = "KEY=VALUE")]
+    spark_conf: Vec<String>,
+}
+
+impl EngineFlags {
+    /// `base`, unless the flags choose an engine.
+    pub fn over(&self, base: Option<Spark>) -> Result<Option<Spark>> {
+        match (self.engine, &self.spark_master) {
+            (Some(Engine::Spark), Some(master)) => Spark::new(master, self.spark_conf.clone()).map(Some),
+            (Some(Engine::Spark), None) => Err(Error::new(Kind::Usage, "--engine spark needs --spark-master")
+                .hint("On EMR that is --spark-master yarn.")),
+            (_, master) if master.is_some() || !self.spark_conf.is_empty() => {
+                Err(Error::new(Kind::Usage, "--spark-master and --spark-conf are for Spark")
+                    .hint("Add --engine spark."))
+            }
+            (engine, _) => Ok(base.filter(|_| engine.is_none())),
+        }
+    }
+}

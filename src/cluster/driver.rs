@@ -1,0 +1,165 @@
+//! The conversation with the launcher, `assets/spark/launcher.py`: batches go out, and their answers come back.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde::Deserialize;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::submit::{Submitted, failure};
+use super::{Notice, Observer};
+use crate::error::{Error, Result};
+use crate::model::{Spark, SparkApplication, locked};
+
+/// YARN may keep an application waiting in its queue.
+const START_PATIENCE: Duration = Duration::from_secs(15 * 60);
+/// More than can run, so that no slot waits for hiberg, and dynamic allocation sees a backlog.
+const BATCHES_OUT_FOR_A_SLOT: u64 = 2;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Message {
+    Started(SparkApplication),
+    Slots(u64),
+    Answer { batch: u64, output: String },
+    Failed(String),
+}
+
+pub struct Driver {
+    /// Dropping the writer closes the socket. `None` once it has been stopped.
+    process: Mutex<Option<(Submitted, AbortOnDropHandle<()>)>>,
+    outbox: mpsc::UnboundedSender<String>,
+    batches_sent: AtomicU64,
+    state: Arc<State>,
+    _reader: AbortOnDropHandle<()>,
+}
+
+struct State {
+    /// Who waits for which batch, or else why no more answers will come.
+    waiting: Mutex<Result<HashMap<u64, oneshot::Sender<String>>>>,
+    room: Arc<Semaphore>,
+    /// The most that the application has had.
+    slots: AtomicU64,
+}
+
+struct Inbox {
+    lines: Lines<BufReader<OwnedReadHalf>>,
+    log: PathBuf,
+}
+
+impl Inbox {
+    async fn next(&mut self) -> Result<Message> {
+        let line = self.lines.next_line().await.ok().flatten();
+        match line.and_then(|line| serde_json::from_str(&line).ok()) {
+            Some(Message::Failed(cause)) => Err(failure(cause, &self.log)),
+            Some(message) => Ok(message),
+            None => Err(failure("its driver has stopped", &self.log)),
+        }
+    }
+}
+
+impl Driver {
+    pub async fn start(spark: &Spark, name: &str, log: &Path, observer: Observer) -> Result<Self> {
+        observer(Notice::Waiting(Some(format!("starting a Spark application on {}", spark.master))));
+        let start = async {
+            let (process, socket) = Submitted::start(spark, name, log).await?;
+            let (reading, writing) = socket.into_split();
+            let mut inbox = Inbox { lines: BufReader::new(reading).lines(), log: log.into() };
+            match (inbox.next().await?, inbox.next().await?) {
+                (Message::Started(application), Message::Slots(slots)) => {
+                    Ok((process, inbox, writing, application, slots))
+                }
+                _ => Err(Error::internal("Spark's launcher did not say that it had started")),
+            }
+        };
+        let too_slow =
+            |_| failure(format!("no application had started after {} minutes", START_PATIENCE.as_secs() / 60), log);
+        let (process, inbox, writing, application, slots) =
+            tokio::time::timeout(START_PATIENCE, start).await.map_err(too_slow)??;
+        observer(Notice::Started(application));
+        observer(Notice::Waiting(Some(
+            "Spark has run no task yet: it begins once the cluster gives it an executor".into(),
+        )));
+
+        let state = Arc::new(State {
+            waiting: Mutex::new(Ok(HashMap::new())),
+            room: Semaphore::new(0).into(),
+            slots: 0.into(),
+        });
+        state.count_slots(slots);
+        let (outbox, outgoing) = mpsc::unbounded_channel();
+        Ok(Self {
+            process: Mutex::new(Some((process, AbortOnDropHandle::new(tokio::spawn(write_all(outgoing, writing)))))),
+            outbox,
+            batches_sent: 0.into(),
+            _reader: AbortOnDropHandle::new(tokio::spawn(state.clone().listen(inbox, observer))),
+            state,
+        })
+    }
+
+    pub fn slots(&self) -> u64 {
+        self.state.slots.load(Relaxed)
+    }
+
+    pub async fn admit(&self) -> Result<OwnedSemaphorePermit> {
+        self.state.room.clone().acquire_owned().await.map_err(|_| self.state.cause_of_end())
+    }
+
+    /// The standard output of a worker that was given `input`.
+    pub async fn run(&self, input: String) -> Result<String> {
+        let (batch, (sender, answer)) = (self.batches_sent.fetch_add(1, Relaxed), oneshot::channel());
+        locked(&self.state.waiting).as_mut().map_err(|error| error.clone())?.insert(batch, sender);
+        // If the socket has closed, the reader finds out too, and says why.
+        let _ = self.outbox.send(format!("{{\"batch\":{batch},\"input\":{}}}\n", serde_json::Value::String(input)));
+        answer.await.map_err(|_| self.state.cause_of_end())
+    }
+
+    pub async fn stop(&self) {
+        let Some((process, writer)) = locked(&self.process).take() else { return };
+        drop(writer);
+        process.wait().await;
+    }
+}
+
+async fn write_all(mut lines: mpsc::UnboundedReceiver<String>, mut socket: OwnedWriteHalf) {
+    while let Some(line) = lines.recv().await
+        && socket.write_all(line.as_bytes()).await.is_ok()
+    {}
+}
+
+impl State {
+    fn count_slots(&self, slots: u64) {
+        let more = slots.max(1).saturating_sub(self.slots.fetch_max(slots.max(1), Relaxed));
+        self.room.add_permits((more * BATCHES_OUT_FOR_A_SLOT) as usize);
+    }
+
+    fn cause_of_end(&self) -> Error {
+        locked(&self.waiting).as_ref().err().cloned().unwrap_or_else(|| Error::internal("Spark has been stopped"))
+    }
+
+    async fn listen(self: Arc<Self>, mut inbox: Inbox, observer: Observer) {
+        let cause = loop {
+            match inbox.next().await {
+                Ok(Message::Slots(slots)) => self.count_slots(slots),
+                Ok(Message::Answer { batch, output }) => {
+                    observer(Notice::Waiting(None));
+                    if let Some(sender) = locked(&self.waiting).as_mut().ok().and_then(|all| all.remove(&batch)) {
+                        let _ = sender.send(output);
+                    }
+                }
+                Ok(_) => {}
+                Err(cause) => break cause,
+            }
+        };
+        // Those who wait are woken only after the cause is there for them to read.
+        let waiting = std::mem::replace(&mut *locked(&self.waiting), Err(cause));
+        drop(waiting);
+        self.room.close();
+    }
+}

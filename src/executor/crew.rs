@@ -1,0 +1,93 @@
+//! Has units rewritten, by this process's threads or by workers, and passes each result on as it comes.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use super::Meter;
+use super::committer::{Finished, Swap};
+use crate::cluster::{Remote, weight};
+use crate::error::Result;
+use crate::model::{Unit, UnitResult};
+use crate::rewrite::Rewriter;
+
+pub enum Hands {
+    Here(Arc<Rewriter>),
+    /// With the weight of all that there is to rewrite.
+    Remote(Remote, u64),
+}
+
+pub struct Crew {
+    hands: Hands,
+    meter: Arc<Meter>,
+    results: mpsc::Sender<Result<Finished>>,
+    running: JoinSet<()>,
+    /// The units that wait to fill a worker's batch.
+    batch: Vec<(Unit, Option<Arc<Swap>>)>,
+    batch_weight: u64,
+}
+
+impl Crew {
+    pub fn new(hands: Hands, meter: Arc<Meter>, results: mpsc::Sender<Result<Finished>>) -> Self {
+        Self { hands, meter, results, running: JoinSet::new(), batch: Vec::new(), batch_weight: 0 }
+    }
+
+    /// Waits until there is room for the unit.
+    pub async fn take(&mut self, unit: Unit, swap: Option<Arc<Swap>>) -> Result<()> {
+        match &self.hands {
+            Hands::Here(rewriter) => {
+                let memory = rewriter.engine().admit_unit(unit.bytes_to_read()).await?;
+                let (rewriter, results) = (rewriter.clone(), self.results.clone());
+                self.running.spawn(async move {
+                    let finished = rewriter.rewrite(unit).await.map(|result| Finished { result: Some(result), swap });
+                    let _ = results.send(finished).await;
+                    drop(memory);
+                });
+            }
+            Hands::Remote(remote, total) => {
+                self.batch_weight += weight(unit.bytes_to_read(), (unit.objects.len() + unit.kept_inputs.len()) as u64);
+                self.batch.push((unit, swap));
+                if self.batch_weight >= remote.cluster.batch_weight(*total).await? {
+                    self.send_batch().await?;
+                }
+            }
+        }
+        Ok(std::iter::from_fn(|| self.running.try_join_next()).try_for_each(|joined| joined)?)
+    }
+
+    /// Returns once every result has been passed on.
+    pub async fn finish(mut self) -> Result<()> {
+        self.send_batch().await?;
+        while self.running.join_next().await.transpose()?.is_some() {}
+        Ok(())
+    }
+
+    async fn send_batch(&mut self) -> Result<()> {
+        let batch = std::mem::take(&mut self.batch);
+        self.batch_weight = 0;
+        let (Hands::Remote(remote, _), false) = (&self.hands, batch.is_empty()) else { return Ok(()) };
+        let room = remote.cluster.admit().await?;
+        while self.meter.paused.load(Relaxed) {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        let (remote, meter, results) = (remote.clone(), self.meter.clone(), self.results.clone());
+        let source_rows = batch.iter().flat_map(|(unit, _)| &unit.objects).map(|(_, rows)| rows).sum();
+        let (units, swaps): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+        self.running.spawn(async move {
+            match remote.run::<Unit, UnitResult>(units).await {
+                Err(error) => drop(results.send(Err(error)).await),
+                Ok(rewritten) => {
+                    meter.rows_rewritten.fetch_add(source_rows, Relaxed);
+                    for (result, swap) in rewritten.into_iter().zip(swaps) {
+                        let _ = results.send(Ok(Finished { result: Some(result), swap })).await;
+                    }
+                }
+            }
+            drop(room);
+        });
+        Ok(())
+    }
+}

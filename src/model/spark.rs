@@ -1,0 +1,73 @@
+//! The choice to have a run's reading and rewriting done on Spark. It belongs to the run, and not to the table.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Kind, Result};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Spark {
+    pub master: String,
+    /// Each is `key=value`, and none is a secret.
+    pub conf: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SparkApplication {
+    pub id: String,
+    /// `None` where the UI is switched off.
+    pub ui_url: Option<String>,
+}
+
+impl Spark {
+    /// No error repeats a value, which may be the secret that it refuses.
+    pub fn new(master: &str, conf: Vec<String>) -> Result<Self> {
+        let wrong = |message: String, hint| Err(Error::new(Kind::Usage, message).hint(hint));
+        let elsewhere = "It would show in the process list and the journal. Workers use their own machine's credentials, and Spark's secrets belong in spark-defaults.conf.";
+        if master.contains('@') {
+            return wrong("the URL of Spark's master holds a user name or a password".into(), elsewhere);
+        }
+        let is_known = |kind: &&str| master.strip_prefix(kind).is_some_and(|rest| !rest.contains(char::is_whitespace));
+        if !["spark://", "k8s://", "yarn", "local"].iter().any(is_known) {
+            return wrong(
+                format!("`{master}` is not the URL of a Spark master"),
+                "Use yarn, spark://HOST:PORT, k8s://https://HOST:PORT or local[N].",
+            );
+        }
+        for (position, setting) in (1..).zip(&conf) {
+            match setting.split_once('=').map(|(key, _)| key).filter(|key| key.starts_with("spark.")) {
+                None => {
+                    let message = format!("Spark setting {position} is not of the form spark.NAME=VALUE");
+                    return wrong(message, "Write it as in spark.executor.instances=20.");
+                }
+                Some(key) if names_a_secret(key) => return wrong(format!("{key} is a secret"), elsewhere),
+                Some(key @ ("spark.master" | "spark.submit.deployMode")) => {
+                    let hint = "The driver runs beside hiberg, in client mode, and --spark-master names the master.";
+                    return wrong(format!("{key} cannot be set"), hint);
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(Self { master: master.into(), conf })
+    }
+
+    /// The flags that make the same choice.
+    pub fn flags(&self) -> Vec<String> {
+        let conf = self.conf.iter().map(|setting| format!("--spark-conf={setting}"));
+        ["--engine=spark".into(), format!("--spark-master={}", self.master)].into_iter().chain(conf).collect()
+    }
+}
+
+fn names_a_secret(key: &str) -> bool {
+    let key = key.to_lowercase();
+    let only_refers = [".secretkeyref.", ".secrets."].iter().any(|reference| key.contains(reference));
+    !only_refers && ["secret", "password", "token", "key", "credential"].iter().any(|word| key.ends_with(word))
+}
+
+impl std::fmt::Display for SparkApplication {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "application {}", self.id)?;
+        self.ui_url.iter().try_for_each(|url| write!(f, ", UI at {url}"))
+    }
+}

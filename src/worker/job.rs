@@ -1,0 +1,95 @@
+//! The first line of a worker's input: all that its tasks have in common.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use iceberg::spec::{PartitionSpec, SortOrder};
+use serde::{Deserialize, Serialize};
+
+use crate::config::CatalogConfig;
+use crate::error::{Error, Kind, Result};
+use crate::model::{Limits, json};
+use crate::schema::{RULES_VERSION, Target};
+use crate::store::Store;
+use crate::store::location::Place;
+
+const FORMAT_VERSION: u32 = 1;
+/// A few folders tell whether a disk is there as well as all of them would.
+const MOST_FOLDERS: usize = 16;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Job {
+    format_version: u32,
+    type_rules: u32,
+    #[serde(default)]
+    pub source: CatalogConfig,
+    #[serde(default)]
+    pub destination: CatalogConfig,
+    /// Folders on disk. A worker that lacks one would find no objects, or write files where nobody else finds them.
+    #[serde(default)]
+    must_see: Vec<String>,
+    #[serde(default)]
+    pub limits: Limits,
+    pub work: Work,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Work {
+    /// A task is a list of objects, whose footers are read.
+    Inspect,
+    /// A task is a unit, whose data files go in `folder`.
+    Rewrite { target: Arc<Target>, spec: Arc<PartitionSpec>, order: Arc<SortOrder>, folder: String },
+    /// A task is a migrated unit, whose values are held against its source's.
+    Compare { target: Arc<Target> },
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Versions {
+    format_version: u32,
+    type_rules: u32,
+}
+
+impl Job {
+    pub fn new(work: Work, source: &Store, destination: &Store, limits: Limits) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            type_rules: RULES_VERSION,
+            source: source.settings_for_workers(),
+            destination: destination.settings_for_workers(),
+            must_see: Vec::new(),
+            limits,
+            work,
+        }
+    }
+
+    /// Has workers check those of `folders` that are on this machine's disk.
+    pub fn seeing<'a>(mut self, folders: impl IntoIterator<Item = &'a String>) -> Self {
+        let on_disk = folders.into_iter().filter_map(|uri| match Place::of(uri) {
+            Ok(Place::Disk(path)) if Path::new(path).is_dir() => Some(path.to_owned()),
+            _ => None,
+        });
+        self.must_see.extend(on_disk.take(MOST_FOLDERS));
+        self
+    }
+
+    /// Refuses a job that this worker cannot do just as its author would.
+    pub(super) fn accept(line: &[u8]) -> Result<Self> {
+        let unreadable = |cause| Error::refused(format!("its first line is not a job: {cause}")).hint(super::HINT);
+        let Versions { format_version, type_rules } = json::parse(line).map_err(unreadable)?;
+        if (format_version, type_rules) != (FORMAT_VERSION, RULES_VERSION) {
+            return Err(Error::refused(format!(
+                "the job has format version {format_version} and type rules {type_rules}, and this worker has {FORMAT_VERSION} and {RULES_VERSION}"
+            ))
+            .hint("Run the same release of hiberg on the workers as where the run began."));
+        }
+        let job: Self = json::parse(line).map_err(unreadable)?;
+        match job.must_see.iter().find(|folder| !Path::new(folder).is_dir()) {
+            Some(folder) => Err(Error::new(Kind::NotFound, format!("this machine cannot see the folder {folder}"))
+                .hint("Mount its disk at the same path on every worker, or keep the table in S3.")),
+            None => Ok(job),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! A worker's standard input and output, a line of JSON at a time.
+
+use std::io::{BufRead, Read, Write};
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::model::{json, text};
+
+/// Room for a unit of a million objects with long names.
+const LONGEST_LINE: u64 = 512 << 20;
+
+/// The lines that are not blank, each with its number.
+pub type Input = BoxStream<'static, Result<(u64, Vec<u8>)>>;
+
+pub fn standard_input() -> Input {
+    let (sender, mut receiver) = tokio::sync::mpsc::channel(1);
+    std::thread::spawn(move || {
+        let mut input = std::io::stdin().lock();
+        for number in 1.. {
+            let mut line = Vec::new();
+            let read = match input.by_ref().take(LONGEST_LINE + 1).read_until(b'\n', &mut line) {
+                Ok(0) => return,
+                Ok(length) if length as u64 > LONGEST_LINE => Err(Error::refused(format!(
+                    "line {number} of the worker's input is longer than {}",
+                    text::size(LONGEST_LINE)
+                ))
+                .hint(super::HINT)),
+                Ok(_) => Ok(line.strip_prefix("\u{feff}".as_bytes()).map(<[u8]>::to_vec).unwrap_or(line)),
+                Err(cause) => Err(Error::io("standard input", cause)),
+            };
+            let is_blank = read.as_ref().is_ok_and(|line| line.trim_ascii().is_empty());
+            if !is_blank && sender.blocking_send(read.map(|line| (number, line))).is_err() {
+                return;
+            }
+        }
+    });
+    futures::stream::poll_fn(move |context| receiver.poll_recv(context)).boxed()
+}
+
+pub fn print(reply: &impl Serialize) -> Result<()> {
+    let line = serde_json::to_string(reply)?;
+    writeln!(std::io::stdout(), "{}", json::for_terminal(&line)).map_err(|cause| Error::io("standard output", cause))
+}
+
+/// An engine that gives up on a task may kill only the process in between. What is written after that is never committed.
+pub fn exit_when_nobody_listens() {
+    std::thread::spawn(|| {
+        let mut output = libc::pollfd { fd: libc::STDOUT_FILENO, events: 0, revents: 0 };
+        // SAFETY: the pointer is to the one pollfd that the count says. With no events, only a closed pipe ends the wait.
+        while unsafe { libc::poll(&mut output, 1, -1) } < 0 {}
+        if output.revents & (libc::POLLERR | libc::POLLHUP) != 0 {
+            std::process::exit(1);
+        }
+    });
+}
