@@ -21,6 +21,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark import AccumulatorParam, InheritableThread, SparkContext, SparkFiles, TaskContext
 
 SHIPPED = "hiberg-worker"
@@ -79,6 +80,8 @@ def run_worker(installed: str | None, batch: dict[str, Any]) -> dict[str, Any]:
 
 
 def cause_of(error: BaseException) -> str:
+    if isinstance(error, (Py4JError, ConnectionError)) and not isinstance(error, Py4JJavaError):
+        return "its driver has stopped"
     if own_words := CAUSE.search(str(error)):
         return own_words.group(1)
     lines = [line.strip(" :") for line in str(error).splitlines() if not line.startswith(("\t", "An error occurred"))]

@@ -4,6 +4,7 @@ import csv
 import os
 import signal
 import termios
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -183,6 +184,23 @@ def test_other_peoples_text_is_only_shown(aws):
         open_database(screen, aws.source.database)
         screen.press("y", ">?]0;title??[2J?語", "Sent to the clipboard")
         assert screen.screen.clipboard.endswith(".?]0;title??[2J?語")
+
+
+def test_the_load_form_makes_an_avro_table_whose_rows_can_be_seen(local):
+    file = local.source.write("a", {"id": [41], "tags": [["x", "y"]], "price": [Decimal("1.50")]})
+    local.hiberg.configure("default-catalog = 'local'")
+    with console(local.hiberg) as screen:
+        screen.shows("no databases")
+        screen.press(": ./events Enter", ">(whole table) 1")
+        screen.press("L", "Load files")
+        screen.press(f"Ctrl-u {local.dest.name} Tab {file} Tab Tab Tab Ctrl-u avro Tab Ctrl-u create-required")
+        screen.press("Tab Tab elsewhere Enter", "Press y")
+        screen.press("y", "SUCCEEDED")
+        screen.press("Enter", "Iceberg partitions 1/1")
+        screen.press("Enter", ".avro")
+        screen.press("Enter", "First rows 1/1", "41", "[x, y]", "1.50")
+    table = local.dest.load()
+    assert table.location() == f"file://{local.hiberg.folder}/elsewhere" and table.schema().fields[0].required
 
 
 def test_first_rows_show_instants_at_any_depth(hiberg):

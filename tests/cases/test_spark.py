@@ -109,6 +109,7 @@ def test_a_kill_in_mid_copy_is_carried_on_by_a_sync(shops, spark, victim):
     os.kill(driver if victim == "driver" else executor, signal.SIGKILL)
     run = status_when(shops, lambda run: run["state"] == "failed")
     assert run["failureReason"]["code"] == "interrupted"
+    assert victim == "executor" or "its driver has stopped" in run["failureReason"]["detail"]
     spark.touch("go")
     until(lambda: not processes_of_session(executor))
     shops.sync()
