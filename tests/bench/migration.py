@@ -18,6 +18,7 @@ import pyarrow.fs
 
 import s3
 import spark
+from console import Console
 from tables import ROOT, table
 
 DESTINATION = "local:bench.t"
@@ -113,6 +114,20 @@ def on_spark(runs: int) -> None:
     spark.executor_costs()
 
 
+def open_in_console(home: str, partitions: int) -> Figures:
+    """From its launch until the migrated table shows every partition beside its source."""
+    with Console([os.environ["HIBERG"]], os.environ | {"HIBERG_HOME": home}, (160, 48)) as console:
+        console.press("2", "succeeded")
+        console.press("t")
+        console.until(lambda screen: f"partitions 1/{partitions:,}" in screen and "IN SYNC" in screen, 600)
+        peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{console.process.pid}/status").read_text())
+        return Figures(time.perf_counter() - console.began, int(peak[0]) * 1024, 0)
+
+
+def tell(count: int, step: str, figures: Figures) -> None:
+    print(f"{count:9,} objects  {step:18}{figures}  {figures.seconds / count * 1e6:6.1f} µs an object", flush=True)
+
+
 def scale(counts: list[int]) -> None:
     for count in counts:
         source = table(f"objects-{count}")
@@ -128,11 +143,8 @@ def scale(counts: list[int]) -> None:
             for step, arguments in steps.items():
                 if step == "sync, one change":
                     shutil.copy(source / "_original-0", added)
-                figures = hiberg(home, *arguments)[0]
-                print(
-                    f"{count:9,} objects  {step:18}{figures}  {figures.seconds / count * 1e6:6.1f} µs an object",
-                    flush=True,
-                )
+                tell(count, step, hiberg(home, *arguments)[0])
+            tell(count, "console", open_in_console(home, count // 10))
         added.unlink()
 
 
