@@ -1,10 +1,13 @@
 //! The commands that need no configuration and no journal, and so run where there is no home folder.
 
+use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Subcommand;
+use clap::{CommandFactory, Subcommand};
 
-use crate::error::Result;
+use super::{Cli, output};
+use crate::error::{Error, Result};
 use crate::model::Limits;
 
 #[derive(Subcommand)]
@@ -15,13 +18,47 @@ pub enum Command {
         #[command(flatten)]
         limits: Limits,
     },
+    /// Print a script with which a shell completes hiberg's commands and flags
+    #[command(after_help = "Example:\n  hiberg completions bash > ~/.local/share/bash-completion/completions/hiberg")]
+    Completions { shell: clap_complete::Shell },
+    /// Print the help of every command as Markdown, or write it as man pages
+    #[command(after_help = "Example:\n  hiberg manual --man ~/.local/share/man/man1")]
+    Manual {
+        /// The folder that gets the man pages
+        #[arg(long, value_name = "FOLDER")]
+        man: Option<PathBuf>,
+    },
 }
 
 impl Command {
     pub async fn run(self, read_only: bool) -> Result<ExitCode> {
         match self {
             Self::Worker { limits } => crate::worker::serve(limits, read_only).await?,
+            Self::Completions { shell } => {
+                // The generator panics on a closed pipe.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "hiberg", &mut script);
+                let _ = std::io::stdout().write_all(&script);
+            }
+            Self::Manual { man: Some(folder) } => std::fs::create_dir_all(&folder)
+                .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+                .map_err(|cause| Error::io(folder.display(), cause))?,
+            Self::Manual { man: None } => {
+                // The width is fixed, so that the page does not depend on the terminal that made it.
+                let mut root = Cli::command().term_width(120).disable_help_subcommand(true);
+                root.build();
+                output::line("# Commands");
+                output::line("");
+                output::line("`hiberg manual` prints this page from the commands' own definitions.");
+                print_help(&mut root);
+            }
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn print_help(command: &mut clap::Command) {
+    let (name, help) = (command.get_bin_name().unwrap_or("hiberg").to_owned(), command.render_help().to_string());
+    format!("\n## {name}\n\n```text\n{}\n```", help.trim_end()).lines().for_each(|line| output::line(line.trim_end()));
+    command.get_subcommands_mut().filter(|command| !command.is_hide_set()).for_each(print_help);
 }
