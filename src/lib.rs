@@ -3,9 +3,11 @@
 //! Its public interface is the command line, its JSON, the reports and the configuration. This library exports only
 //! the entry point. `docs/architecture.md` has the map of the modules.
 
+mod access;
 mod cli;
 mod config;
 mod console;
+mod cutover;
 mod demo;
 mod edit;
 mod error;

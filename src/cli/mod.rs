@@ -1,6 +1,8 @@
 //! The command line: it parses, calls the service, and prints. Results go to standard output, all else to standard error.
 
+mod account;
 mod console;
+mod database;
 mod edit;
 mod finish;
 mod follow;
@@ -57,6 +59,10 @@ enum Command {
     Load(Box<load::Load>),
     #[command(flatten)]
     Edit(edit::Command),
+    #[command(flatten)]
+    Database(database::Command),
+    #[command(flatten)]
+    Account(account::Command),
     #[command(hide = true)]
     Executor(follow::Executor),
 }
@@ -77,6 +83,8 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         None => console::run(None, service).await,
         Some(Command::Console(command)) => console::run(Some(command), service).await,
         Some(Command::Edit(command)) => command.run(service).await,
+        Some(Command::Database(command)) => command.run(service).await,
+        Some(Command::Account(command)) => command.run(service).await,
         Some(Command::Plan(command)) => command.run(service).await,
         Some(Command::Start(command)) => command.run(service).await,
         Some(Command::Sync(command)) => command.run(service).await,

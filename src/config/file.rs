@@ -22,6 +22,8 @@ pub struct Config {
     pub memory: Option<u64>,
     #[serde(deserialize_with = "size")]
     pub max_bandwidth: Option<u64>,
+    /// A shell command that is given a run's JSON whenever the run needs a person.
+    pub notify_command: Option<String>,
     pub catalogs: BTreeMap<String, CatalogConfig>,
     /// The console's keys, by action, where they differ from `assets/keys.toml`.
     pub keys: BTreeMap<String, KeyNames>,
@@ -88,6 +90,7 @@ impl Default for Config {
             threads: None,
             memory: None,
             max_bandwidth: None,
+            notify_command: None,
             catalogs: BTreeMap::new(),
             keys: BTreeMap::new(),
             theme: BTreeMap::new(),

@@ -1,5 +1,6 @@
 //! The operations that the command line and the console both call. Read-only is enforced, and the audit log kept, here.
 
+pub mod account;
 pub mod browse;
 pub mod edit;
 mod finish;
