@@ -5,6 +5,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::mistake::{Document, nearest};
+use super::pyiceberg::Definition;
+use super::pyiceberg_file::Definitions;
+use super::{CatalogConfig, CatalogType};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Limits, text};
 
@@ -32,6 +36,12 @@ pub struct Config {
     /// By catalog. They are applied to `catalogs` already, and kept so that an executor can be told.
     #[serde(skip)]
     switches: BTreeMap<String, Switch>,
+    /// Where each catalog that PyIceberg's configuration defines was found.
+    #[serde(skip)]
+    pub borrowed: BTreeMap<String, String>,
+    /// PyIceberg's catalogs that hiberg cannot use. That is an error only for whoever names one.
+    #[serde(skip)]
+    pub unusable: BTreeMap<String, Error>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -60,27 +70,6 @@ pub struct Switch {
 /// Carries the console's switches to the executors that it starts. `AWS_PROFILE` would lose to `config.toml`.
 const SWITCHES_VARIABLE: &str = "HIBERG_SWITCHES";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum CatalogType {
-    #[default]
-    Glue,
-    #[serde(skip_deserializing)]
-    Local,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields, default)]
-pub struct CatalogConfig {
-    #[serde(rename = "type")]
-    pub catalog_type: CatalogType,
-    pub profile: Option<String>,
-    pub region: Option<String>,
-    pub endpoint: Option<String>,
-    pub catalog_id: Option<String>,
-    pub read_only: bool,
-}
-
 impl Default for Config {
     fn default() -> Self {
         Self {
@@ -95,6 +84,8 @@ impl Default for Config {
             keys: BTreeMap::new(),
             theme: BTreeMap::new(),
             switches: BTreeMap::new(),
+            borrowed: BTreeMap::new(),
+            unusable: BTreeMap::new(),
         }
     }
 }
@@ -105,25 +96,59 @@ impl Config {
             Err(error) if error.kind == Kind::NotFound => String::new(),
             other => other?,
         };
-        let mut config: Self = toml::from_str(&text).map_err(|cause| {
-            let line = cause.span().map_or(1, |span| text.bytes().take(span.start).filter(|&b| b == b'\n').count() + 1);
-            Error::refused(format!("{}, line {line}: {}", path.display(), cause.message().trim()))
-                .hint("Correct that line.")
-        })?;
-        if config.catalogs.contains_key("local") {
-            return Err(Error::refused(format!("{}: `local` is the embedded catalog", path.display()))
-                .hint("Give [catalogs.local] another name."));
+        let document = Document { path, text: &text };
+        let mut config: Self = toml::from_str(&text).map_err(|cause| document.unreadable(&cause))?;
+        for (name, settings) in &mut config.catalogs {
+            *settings = std::mem::take(settings).prefer_native_api();
+            if name == "local" {
+                let error = document.about_catalog(name, "", "`local` is the embedded catalog");
+                return Err(error.hint("Give [catalogs.local] another name."));
+            }
+            if name.is_empty() || name.contains([':', '/']) {
+                return Err(document.about_catalog(name, "", "a catalog's name holds no `:` and no `/`"));
+            }
+            if let Some((key, cause)) = settings.flaw() {
+                return Err(document.about_catalog(name, key, &cause));
+            }
         }
-        config.catalogs.entry("glue".into()).or_default();
         config
             .catalogs
             .insert("local".into(), CatalogConfig { catalog_type: CatalogType::Local, ..Default::default() });
+        config.borrow_from(Definitions::read()?);
+        if !config.unusable.contains_key("glue") {
+            config.catalogs.entry("glue".into()).or_default();
+        }
+        if let Err(error) = config.catalog(&config.default_catalog)
+            && error.kind == Kind::NotFound
+        {
+            return Err(Error { hint: error.hint, ..document.about_key("default-catalog", &error.message) });
+        }
         if let Ok(inherited) = std::env::var(SWITCHES_VARIABLE) {
             let switches: BTreeMap<String, Switch> = serde_json::from_str(&inherited)
                 .map_err(|cause| Error::refused(format!("{SWITCHES_VARIABLE}: {cause}")).hint("Unset it."))?;
             switches.into_iter().for_each(|(catalog, switch)| config.switch(&catalog, switch));
         }
         Ok(config)
+    }
+
+    fn borrow_from(&mut self, definitions: Definitions) {
+        let origin = match &definitions.file {
+            Some(file) => format!("{} or PYICEBERG_CATALOG__*", file.display()),
+            None => "PYICEBERG_CATALOG__*".into(),
+        };
+        for (name, properties) in &definitions.catalogs {
+            let known_as = if self.catalogs.contains_key(name) { format!("pyiceberg-{name}") } else { name.clone() };
+            match (Definition { name, properties }).settings() {
+                Ok(settings) => {
+                    self.catalogs.entry(known_as.clone()).or_insert(settings);
+                    self.borrowed.insert(known_as, origin.clone());
+                }
+                Err(cause) => {
+                    let error = Error::refused(format!("the catalog {name} in {origin} cannot be used: {cause}"));
+                    self.unusable.insert(known_as, error.hint("Correct it there, or define it in config.toml."));
+                }
+            }
+        }
     }
 
     pub fn switch(&mut self, catalog: &str, switch: Switch) {
@@ -140,9 +165,12 @@ impl Config {
 
     pub fn catalog(&self, name: &str) -> Result<&CatalogConfig> {
         self.catalogs.get(name).ok_or_else(|| {
-            let known = self.catalogs.keys().cloned().collect::<Vec<_>>().join(", ");
-            Error::new(Kind::NotFound, format!("there is no catalog named `{name}`"))
-                .hint(format!("Use one of {known}, or add it to config.toml."))
+            let known = self.catalogs.keys().map(String::as_str).collect::<Vec<_>>();
+            let guess = nearest(name, known.iter().copied()).unwrap_or_default();
+            self.unusable.get(name).cloned().unwrap_or_else(|| {
+                Error::new(Kind::NotFound, format!("there is no catalog named `{name}`"))
+                    .hint(format!("Did you mean `{guess}`? Use one of {}, or add it to config.toml.", known.join(", ")))
+            })
         })
     }
 

@@ -14,6 +14,11 @@ pub struct Home {
     pub lake: PathBuf,
 }
 
+/// A path from a configuration file, where no shell has put the home folder for `~`.
+pub fn expanded(path: &str) -> PathBuf {
+    path.strip_prefix("~/").zip(std::env::home_dir()).map_or_else(|| path.into(), |(rest, home)| home.join(rest))
+}
+
 impl Home {
     pub const VARIABLE: &str = "HIBERG_HOME";
 

@@ -1,4 +1,4 @@
-//! What this machine can spare, by its cores, its memory and its cgroup's limits.
+//! What this machine can spare, by its cores, its memory and its cgroup's limits, and what its terminal can show.
 
 use std::path::Path;
 
@@ -38,6 +38,16 @@ fn available_memory() -> Option<u64> {
 pub fn peak_memory() -> u64 {
     // getrusage would report the launcher's peak, which a child inherits.
     kibibytes_in("/proc/self/status", "VmHWM:").unwrap_or(0)
+}
+
+pub fn terminal_has_colour() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+pub fn locale_is_utf8() -> bool {
+    let named = |name| std::env::var(name).ok().filter(|locale| !locale.is_empty());
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(named).unwrap_or_default();
+    locale.to_lowercase().replace('-', "").contains("utf8")
 }
 
 fn kibibytes_in(file: &str, label: &str) -> Option<u64> {

@@ -81,6 +81,7 @@ pub fn between(before: &Draft, after: &Draft) -> Vec<Difference> {
     if lines.is_empty() && after.is_partitioned_unlike(before) {
         lines.push(Difference::new(Sign::Changed, "the order of the partition fields".into()));
     }
+    lines.extend(after.service_differences(before));
     lines
 }
 

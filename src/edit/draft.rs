@@ -10,7 +10,7 @@ use iceberg::{TableRequirement, TableUpdate};
 
 use super::sql::{Clause, Create};
 use super::{Fault, Subject, name_mapping};
-use crate::table::{Change, Refs};
+use crate::table::{Change, Keeper, Maintenance, Refs};
 
 pub type Edited = Result<(), Fault>;
 
@@ -28,6 +28,9 @@ pub struct Draft<'a> {
     pub order: Vec<SortField>,
     pub properties: BTreeMap<String, String>,
     pub refs: Refs,
+    pub keeper: Keeper,
+    /// What is to change in the service's own settings.
+    pub maintenance: Maintenance,
     /// The clauses that take each step back, in the order of the steps. `None` once a step cannot be taken back.
     pub undo: Option<Vec<String>>,
 }
@@ -50,6 +53,8 @@ impl<'a> Draft<'a> {
             order: metadata.default_sort_order().fields.clone(),
             properties: metadata.properties().clone().into_iter().collect(),
             refs: subject.refs.clone(),
+            keeper: subject.keeper,
+            maintenance: Maintenance::default(),
             undo: Some(Vec::new()),
         }
     }
@@ -66,12 +71,14 @@ impl<'a> Draft<'a> {
             order: Vec::new(),
             properties: BTreeMap::new(),
             refs: Refs::new(),
+            keeper: Keeper::default(),
+            maintenance: Maintenance::default(),
             undo: Some(Vec::new()),
         })
     }
 
-    pub fn create(create: &Create, location: String) -> Result<Self, Fault> {
-        let mut draft = Self::blank(location)?;
+    pub fn create(create: &Create, location: String, keeper: Keeper) -> Result<Self, Fault> {
+        let mut draft = Self { keeper, ..Self::blank(location)? };
         create.properties.iter().try_for_each(|property| draft.set_property(property))?;
         draft.set_columns(&create.columns)?;
         create.partitioning.iter().try_for_each(|term| draft.add_partition_field(term, None))?;
@@ -96,7 +103,12 @@ impl<'a> Draft<'a> {
             Clause::AddPartitionField { term, name } => self.add_partition_field(term, name.as_deref()),
             Clause::DropPartitionField(term) => self.drop_partition_field(term),
             Clause::OrderBy(keys) => self.order_by(keys),
-            Clause::SetProperties(properties) => properties.iter().try_for_each(|property| self.set_property(property)),
+            Clause::SetRetention(properties) if self.keeper == Keeper::S3Tables => {
+                self.set_service_retention(properties)
+            }
+            Clause::SetProperties(properties) | Clause::SetRetention(properties) => {
+                properties.iter().try_for_each(|property| self.set_property(property))
+            }
             Clause::UnsetProperties(keys) => keys.iter().try_for_each(|(at, key)| self.unset_property(*at, key)),
             Clause::CreateTag { name, if_not_exists: true, .. } if self.refs.contains_key(name) => Ok(()),
             Clause::CreateTag { name, snapshot, retain_ms, .. } => self.create_tag(at, name, *snapshot, *retain_ms),

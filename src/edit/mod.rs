@@ -11,6 +11,7 @@ mod diff;
 mod draft;
 mod enforce;
 mod layout;
+mod managed;
 mod name_mapping;
 mod plan;
 mod properties;

@@ -11,7 +11,7 @@ use super::sql::{Command, Create, Statement, quoted_table};
 use crate::error::{Error, Kind};
 use crate::model::TableName;
 use crate::store::location;
-use crate::table::{Change, Refs};
+use crate::table::{Change, Keeper, Maintenance, Refs};
 
 /// All that the engine knows of a table's name.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +24,7 @@ pub struct Subject {
     pub specs_in_use: BTreeSet<i32>,
     /// Where a new table goes unless it says. Needed only to create one.
     pub default_location: Option<String>,
+    pub keeper: Keeper,
 }
 
 pub type Subjects = BTreeMap<TableName, Subject>;
@@ -43,6 +44,8 @@ pub struct TablePlan {
     pub drops: bool,
     /// The commit, for a table that exists and stays.
     pub change: Option<Change>,
+    /// What changes in the settings of a service that maintains the table, after the commit.
+    pub maintenance: Maintenance,
     /// The table afterwards. Without a `change`, it is one to create.
     pub after: Subject,
     /// The statements that take all this back, if any can. They name the table without its namespace.
@@ -87,7 +90,9 @@ pub fn plan(statements: &[Statement], subjects: &Subjects) -> Result<Plan, Fault
 impl Progress<'_> {
     fn take(&mut self, command: &Command) -> Edited {
         match (command, &mut self.draft) {
-            (Command::Create(create), None) => self.draft = Some(Draft::create(create, self.location(create)?)?),
+            (Command::Create(create), None) => {
+                self.draft = Some(Draft::create(create, self.location(create)?, self.subject.keeper)?)
+            }
             (Command::Create(Create { if_not_exists: true, .. }), Some(_))
             | (Command::Drop { if_exists: true }, None) => {}
             (Command::Create(_), Some(_)) => {
@@ -108,7 +113,18 @@ impl Progress<'_> {
         Ok(())
     }
 
+    /// Empty where the catalog is to choose.
     fn location(&self, create: &Create) -> Result<String, Fault> {
+        if let Some(cause) = self.subject.keeper.objection_to_name(self.name) {
+            return Err(Fault::new(self.at, cause).hint("Choose another name."));
+        }
+        match (self.subject.keeper, &create.location) {
+            (Keeper::S3Tables, Some(_)) => {
+                return Err(Fault::new(self.at, "S3 Tables chooses a table's location").hint("Leave out LOCATION."));
+            }
+            (Keeper::S3Tables | Keeper::Server, None) => return Ok(String::new()),
+            _ => {}
+        }
         let given = create.location.as_ref().or(self.subject.default_location.as_ref()).ok_or_else(|| {
             Fault::new(
                 self.at,
@@ -136,23 +152,36 @@ impl Progress<'_> {
             drawn_from: subject.metadata.as_ref().map(|_| subject.metadata_location.clone()),
             drops: subject.metadata.is_some() && self.draft.as_ref().is_none_or(|draft| draft.base.is_none()),
             change: None,
-            after: Subject { default_location: subject.default_location.clone(), ..Default::default() },
+            maintenance: self.draft.as_ref().map(|draft| draft.maintenance).unwrap_or_default(),
+            after: Subject {
+                default_location: subject.default_location.clone(),
+                keeper: subject.keeper,
+                ..Default::default()
+            },
             undo: None,
         };
         if let Some(dropped) = subject.metadata.as_ref().filter(|_| plan.drops) {
-            plan.diff
-                .push(Difference::lossy(Sign::Removed, format!("the table; its files stay in {}", dropped.location())));
+            let fate = match subject.keeper {
+                Keeper::Client => "; its files stay in",
+                Keeper::Server => "; the catalog is asked to leave its files, but may delete them, in",
+                Keeper::S3Tables => " AND ALL ITS DATA, which S3 Tables deletes for good from",
+            };
+            plan.diff.push(Difference::lossy(Sign::Removed, format!("the table{fate} {}", dropped.location())));
         }
         let Some(draft) = self.draft else { return Ok(plan) };
         match draft.base {
             None => {
-                plan.diff.push(Difference::new(Sign::Added, format!("the table, in {}", draft.location)));
-                plan.diff.extend(diff::between(&Draft::blank(String::new())?, &draft));
+                let (blank, place) = (Draft::blank(String::new())?, &draft.location);
+                draft.ensure_fit_for_keeper(self.at, &blank)?;
+                let place = if place.is_empty() { "a location that the catalog chooses" } else { place };
+                plan.diff.push(Difference::new(Sign::Added, format!("the table, in {place}")));
+                plan.diff.extend(diff::between(&blank, &draft));
                 plan.after.metadata = Some(draft.first_metadata().map_err(fail)?);
                 plan.undo = (!plan.drops).then(|| vec![format!("DROP TABLE {table}")]);
             }
             Some((base, _)) => {
                 let before = Draft::of(base, subject);
+                draft.ensure_fit_for_keeper(self.at, &before)?;
                 let change = draft.change_from(&before, base).map_err(fail)?;
                 plan.diff = diff::between(&before, &draft);
                 plan.after.metadata = Some(change.applied_to(base, None).map_err(fail)?);

@@ -3,6 +3,9 @@
 //! Before it writes a file, a run puts its id in a table property, and each of its commits requires that id and the
 //! snapshot that it last left. So of two runs on two machines only the later can commit, with no lease to wait out
 //! after a crash. A claim that is still there tells the next run that there may be leftovers to sweep.
+//!
+//! A REST catalog checks the snapshot but not the property, so a commit that is on its way can outlive its claim. It
+//! is then as if it had come first. Before anything is deleted there, [`Claim::fence`] moves the snapshot.
 
 use std::collections::HashMap;
 
@@ -15,7 +18,7 @@ use crate::model::{Run, Settings, TableName};
 use crate::plan::{Base, Judgement};
 use crate::record::{Migration, Status, mark};
 use crate::schema::{RULES_VERSION, Target};
-use crate::table::{Change, NewSnapshot, Table};
+use crate::table::{Change, Keeper, Maintenance, NewSnapshot, Table};
 
 const CLAIM: &str = "hiberg.claim";
 
@@ -53,7 +56,7 @@ impl Claim {
         judgement: &Judgement,
         target: &Target,
     ) -> Result<Self> {
-        let migration = Migration {
+        let mut migration = Migration {
             status: Status::Migrating,
             source: run.source.clone(),
             source_keys: target.declared.key_names(),
@@ -67,8 +70,16 @@ impl Claim {
         };
         let mut properties = migration.properties()?;
         properties.insert(CLAIM.into(), run.migration_id.clone());
-        let table = Table::create(host.catalog(&name.catalog)?, name, judgement.first_metadata(properties)?).await?;
-        Ok(Self::hold(table, &run.migration_id, None, None))
+        let table = judgement.create_table(host.catalog(&name.catalog)?, name, properties).await?;
+        let ids = (table.metadata().current_schema_id(), table.metadata().default_partition_spec_id());
+        let mut claim = Self::hold(table, &run.migration_id, None, None);
+        // A server may number them otherwise.
+        if ids != (migration.schema_id, migration.spec_id) {
+            (migration.schema_id, migration.spec_id) = ids;
+            claim.commit(vec![set(migration.properties()?)]).await?;
+        }
+        claim.table.set_maintenance(Maintenance::during_migration(&run.settings)).await?;
+        Ok(claim)
     }
 
     pub fn ensure_planned_on(table: &Table, base: &Base) -> Result<()> {
@@ -110,7 +121,10 @@ impl Claim {
         let known = migration.source_positions.len();
         migration.source_positions.extend(target.declared.positions().into_iter().skip(known));
         updates.push(set(migration.properties()?.into_iter().chain(properties).collect()));
-        Self::take(table, run, updates, base.own_head).await
+        let claim = Self::take(table, run, updates, base.own_head).await?;
+        // Again, since the Start may have died before it, or someone may have switched compaction on.
+        claim.table.set_maintenance(Maintenance::during_migration(&migration.settings)).await?;
+        Ok(claim)
     }
 
     /// `head` is the table's snapshot once `updates` are made.
@@ -140,6 +154,14 @@ impl Claim {
         self.commit([updates, also].concat()).await?;
         self.expected.move_head(id);
         Ok(id)
+    }
+
+    /// Commits `updates` so that no commit of an earlier run can land afterwards.
+    pub async fn fence(&mut self, updates: Vec<TableUpdate>) -> Result<()> {
+        match self.table.keeper() {
+            Keeper::Server => self.commit_snapshot("fence", NewSnapshot::default(), updates).await.map(drop),
+            _ => self.commit(updates).await,
+        }
     }
 
     pub fn release_update() -> TableUpdate {

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use crate::config::{CatalogType, Config, Home};
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::hive::{Address, GlueTable, Source};
 use crate::journal::Journal;
 use crate::model::{Run, Settings, SourceName, TableName, locked};
 use crate::store::{Aws, Store, Traffic, location};
-use crate::table::catalog::{GlueCatalog, SqliteCatalog};
+use crate::table::catalog::{GlueCatalog, RestCatalog, S3TablesCatalog, SqliteCatalog};
 use crate::table::{Catalog, Table};
 
 pub struct Host {
@@ -42,8 +42,13 @@ impl Host {
 
     /// The AWS identity of a catalog. What `local` keeps in S3 is reached as `glue`'s is.
     pub fn aws(&self, catalog: &str) -> Result<Arc<Aws>> {
-        let catalog = if self.config.catalog(catalog)?.catalog_type == CatalogType::Local { "glue" } else { catalog };
-        let settings = self.config.catalog(catalog)?;
+        let is_local = self.config.catalog(catalog)?.catalog_type == CatalogType::Local;
+        let catalog = if is_local { "glue" } else { catalog };
+        // The embedded catalog does not depend on a `glue` that PyIceberg defines in a way that hiberg cannot use.
+        let settings = match self.config.catalog(catalog) {
+            Err(_) if is_local => return Ok(Aws::new(Default::default(), self.traffic.clone()).into()),
+            other => other?,
+        };
         let new = || Arc::new(Aws::new(settings.clone(), self.traffic.clone()));
         Ok(locked(&self.identities).entry(catalog.into()).or_insert_with(new).clone())
     }
@@ -53,6 +58,11 @@ impl Host {
         let new = || -> Arc<dyn Catalog> {
             match catalog_type {
                 CatalogType::Glue => Arc::new(GlueCatalog::new(aws)),
+                CatalogType::S3Tables => Arc::new(S3TablesCatalog::new(aws)),
+                CatalogType::Rest => Arc::new(RestCatalog::new(aws)),
+                CatalogType::Sqlite => {
+                    Arc::new(SqliteCatalog::configured(name, &aws.settings, Store::new(aws.clone())))
+                }
                 CatalogType::Local => Arc::new(SqliteCatalog::new(&self.home.lake, Store::new(aws))),
             }
         };
@@ -68,7 +78,7 @@ impl Host {
         Table::open(self.catalog(&name.catalog)?, name).await
     }
 
-    /// The profile and the region of a run's Glue catalogs, as far as they can be told without a call.
+    /// The profile and the region of a run's catalogs, as far as they can be told without a call.
     pub fn aws_context(&self, run: &Run) -> Option<String> {
         let source = match &run.source {
             SourceName::Table(table) => Some(table),
@@ -96,7 +106,7 @@ impl Host {
     pub fn source_store(&self, name: &SourceName) -> Result<Store> {
         let catalog = match name {
             SourceName::Table(table) => &table.catalog,
-            SourceName::Folder(_) => "glue",
+            SourceName::Folder(_) => "local",
         };
         self.aws(catalog).map(Store::new)
     }
@@ -109,7 +119,7 @@ impl Host {
         known_keys: Option<&[String]>,
     ) -> Result<Arc<Source>> {
         let (aws, address) = match name {
-            SourceName::Folder(uri) => (self.aws("glue")?, Address::Folder(uri.clone())),
+            SourceName::Folder(uri) => (self.aws("local")?, Address::Folder(uri.clone())),
             SourceName::Table(table) => {
                 let aws = self.aws(&table.catalog)?;
                 let address = match self.config.catalog(&table.catalog)?.catalog_type {
@@ -121,6 +131,12 @@ impl Host {
                     CatalogType::Local => Address::Folder(location::of_path(
                         &self.home.lake.join("hive").join(&table.namespace).join(&table.name),
                     )?),
+                    other => {
+                        let cause = format!("{name} is in a catalog of type {other}, which holds only Iceberg tables");
+                        let error =
+                            Error::new(Kind::Unsupported, cause).hint("Name a Hive table in Glue, or a folder.");
+                        return Err(error.on_source());
+                    }
                 };
                 (aws, address)
             }

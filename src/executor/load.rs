@@ -16,7 +16,7 @@ use crate::model::{Failure, FailureCode, Load, ObjectStatus, Run, TableName, Uni
 use crate::plan::{Base, Judgement, Survey, judge};
 use crate::record::{Record, loaded};
 use crate::schema::Target;
-use crate::table::Table;
+use crate::table::{Site, Table};
 
 /// The top-level columns whose own values partition the table.
 fn identity_columns(table: &TableMetadata) -> Vec<String> {
@@ -29,7 +29,8 @@ fn identity_columns(table: &TableMetadata) -> Vec<String> {
 impl Execution {
     pub(super) async fn plan_load(&self, run: &Run, name: &TableName, load: &Load) -> Result<(Survey, Judgement)> {
         let catalog = self.host.catalog(&name.catalog)?;
-        let (mut taken, mut identities, mut base, mut default_location) = (HashSet::new(), Vec::new(), None, None);
+        let (mut taken, mut identities, mut base) = (HashSet::new(), Vec::new(), None);
+        let mut site = Site::kept_by(catalog.keeper());
         match Table::load(catalog.clone(), name).await? {
             Some(table) => {
                 let metadata = table.metadata();
@@ -39,15 +40,12 @@ impl Execution {
                     taken = loaded::read(&table).await?;
                 }
             }
-            None if load.create => {
-                default_location =
-                    catalog.default_location(name).await.map_err(|error| error.about(name).on_destination())?
-            }
+            None if load.create => site = Site::of(&*catalog, name).await?,
             None => return Err(Table::not_found(name)),
         }
         let source =
             Source::of_files(&run.source, self.host.source_store(&run.source)?, load, &taken, &identities).await?;
-        let survey = Survey { base, default_location, ..self.inspector(run, source.into(), None).survey(None).await? };
+        let survey = Survey { base, site, ..self.inspector(run, source.into(), None).survey(None).await? };
         let judgement = judge(&survey, &run.settings);
         Ok((survey, judgement))
     }

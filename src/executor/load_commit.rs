@@ -16,7 +16,7 @@ use crate::plan::{Judgement, Survey};
 use crate::record::loaded;
 use crate::store::Scope;
 use crate::table::paths::Paths;
-use crate::table::{Catalog, Change, HeadFile, NewSnapshot, Table};
+use crate::table::{Catalog, Change, HeadFile, Keeper, Maintenance, NewSnapshot, Table};
 
 const TRIES: u32 = 20;
 
@@ -25,8 +25,10 @@ pub struct Landing<'a> {
     run: &'a str,
     load: &'a Load,
     judgement: &'a Judgement,
-    /// The table as the load found it. `None` if the load creates it.
+    /// The table as the load found it. `None` if the load's commit creates it.
     found: Option<Table>,
+    /// Whether the load has made `found`, empty, because only then does its catalog say where the files go.
+    made_first: bool,
     /// The table with its new schema, and none of its new files. No catalog holds this.
     pub next: Table,
     /// What makes `found` into `next`.
@@ -64,6 +66,12 @@ impl<'a> Landing<'a> {
                 let next = next.build()?;
                 (Some(table), next.metadata, next.changes)
             }
+            _ if catalog.keeper() != Keeper::Client => {
+                let table = judgement.create_table(catalog.clone(), name, HashMap::new()).await?;
+                table.set_maintenance(Maintenance::of(&judgement.settings)).await?;
+                let next = table.metadata().clone();
+                (Some(table), next, Vec::new())
+            }
             _ => (None, judgement.first_metadata(HashMap::new())?, Vec::new()),
         };
         let landing = Self {
@@ -72,6 +80,7 @@ impl<'a> Landing<'a> {
             run,
             load,
             judgement,
+            made_first: survey.base.is_none() && found.is_some(),
             found,
             updates,
             in_doubt: false,
@@ -225,9 +234,20 @@ impl<'a> Landing<'a> {
     /// Deletes what this run has written, unless a commit may refer to it. What stays behind harms no reader.
     pub async fn abandon(self) {
         let (store, folder) = (self.next.store(), Paths::of(self.next.metadata()).run_folder(self.run));
-        if let (false, Ok(listing)) = (self.in_doubt, store.list(&folder, Scope::Tree).await) {
+        if self.in_doubt {
+            return;
+        }
+        if !crate::store::location::is_managed(&folder)
+            && let Ok(listing) = store.list(&folder, Scope::Tree).await
+        {
             let _ = store.delete(listing.objects.into_iter().map(|object| object.uri).collect()).await;
             let _ = store.abort_uploads(&folder).await;
+        }
+        if let Some(made) = self.found.filter(|_| self.made_first)
+            && let Ok(now) = Table::open(self.catalog, &made.name).await
+            && now.metadata_location() == made.metadata_location()
+        {
+            let _ = now.drop_entry().await;
         }
     }
 }

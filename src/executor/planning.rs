@@ -7,6 +7,7 @@ use crate::error::{Error, Kind, Result};
 use crate::model::{Run, RunType, TableName};
 use crate::plan::{Base, Inspector, Judgement, Survey, judge};
 use crate::record::{Migration, Record};
+use crate::table::Site;
 
 pub fn survey_of(host: &Host, run: &Run) -> Result<Survey> {
     host.journal.survey(&run.migration_id)?.ok_or_else(|| {
@@ -56,16 +57,11 @@ impl Execution {
 
     async fn plan_start(&self, run: &Run) -> Result<(Survey, Judgement)> {
         let source = self.host.source(&run.source, &run.settings, None).await?;
-        let default_location = match &run.destination {
-            Some(name) => self
-                .host
-                .catalog(&name.catalog)?
-                .default_location(name)
-                .await
-                .map_err(|error| error.about(name).on_destination())?,
-            None => None,
+        let site = match &run.destination {
+            Some(name) => Site::of(&*self.host.catalog(&name.catalog)?, name).await?,
+            None => Site::default(),
         };
-        let survey = Survey { default_location, ..self.inspector(run, source, None).survey(None).await? };
+        let survey = Survey { site, ..self.inspector(run, source, None).survey(None).await? };
         let judgement = judge(&survey, &run.settings);
         Ok((survey, judgement))
     }
@@ -100,7 +96,7 @@ impl Execution {
         migration.ensure_same_positions(&source.declared)?;
         let inspector = self.inspector(run, source, Some(record.clone()));
         let judged = |survey: Survey| {
-            let survey = Survey { base: Some(base.clone()), ..survey };
+            let survey = Survey { base: Some(base.clone()), site: Site::kept_by(table.keeper()), ..survey };
             let judgement = judge(&survey, &run.settings);
             (survey, judgement)
         };

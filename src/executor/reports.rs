@@ -24,7 +24,7 @@ pub async fn publish(host: &Host, run: &Run) -> Result<()> {
         None if place.starts_with("s3://") => {
             return Err(Error::refused("a plan writes to no bucket").hint("Give --reports a folder on disk."));
         }
-        None => Store::new(host.aws("glue")?),
+        None => Store::new(host.aws("local")?),
     };
     for report in Report::ALL {
         let unwritten = |cause| Error::io("a temporary file in hiberg's state folder", cause);

@@ -5,7 +5,7 @@ use iceberg::TableUpdate;
 use super::Claim;
 use crate::error::{Error, Result};
 use crate::model::Settings;
-use crate::store::Scope;
+use crate::store::{Scope, location};
 use crate::table::Table;
 use crate::table::paths::{Paths, metadata_version};
 
@@ -21,7 +21,15 @@ impl Claim {
         }
         let listed = if sweep { Self::files_of_ours(&self.table).await? } else { Vec::new() };
         let snapshot_ids = expired.iter().map(|snapshot| snapshot.snapshot_id()).collect();
-        self.commit(vec![TableUpdate::RemoveSnapshots { snapshot_ids }]).await?;
+        let removal = vec![TableUpdate::RemoveSnapshots { snapshot_ids }];
+        if listed.is_empty() {
+            self.commit(removal).await?
+        } else {
+            self.fence(removal).await?
+        }
+        if location::is_managed(self.table.metadata().location()) {
+            return Ok(());
+        }
 
         let (table, paths) = (&self.table, Paths::of(self.table.metadata()));
         let mut unreferenced = if sweep { unreferenced(table, listed).await? } else { table.freed_by(expired).await? };
@@ -33,10 +41,13 @@ impl Claim {
         Ok(())
     }
 
-    /// Every file that hiberg has written for this table, whether the table refers to it or not.
+    /// Every file that hiberg has written for this table, whether the table refers to it or not. None in S3 Tables,
+    /// which removes them itself.
     pub async fn files_of_ours(table: &Table) -> Result<Vec<String>> {
         let (paths, mut files) = (Paths::of(table.metadata()), Vec::new());
-        for folder in [paths.data_folder(), paths.metadata_folder()] {
+        for folder in
+            [paths.data_folder(), paths.metadata_folder()].into_iter().filter(|uri| !location::is_managed(uri))
+        {
             let listing = table.store().list(&folder, Scope::Tree).await.map_err(Error::on_destination)?;
             files.extend(listing.objects.into_iter().map(|object| object.uri).filter(|uri| paths.is_ours(uri)));
         }

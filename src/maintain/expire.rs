@@ -64,7 +64,7 @@ impl Expiry {
         let is_deletable = |uri: &String| {
             let is_inside =
                 location::below(&root, uri).is_some_and(|path| path.split('/').all(|segment| segment != ".."));
-            is_inside && (table.owns_its_files() || paths.is_ours(uri))
+            is_inside && !location::is_managed(uri) && (table.owns_its_files() || paths.is_ours(uri))
         };
         let (doomed, left): (Vec<_>, Vec<_>) = freed.into_iter().partition(is_deletable);
         Ok(Self {
@@ -97,7 +97,7 @@ impl Expiry {
     pub fn notes(&self) -> Vec<String> {
         let note = || {
             format!(
-                "{} left in place: outside the table's location, or gc.enabled is false",
+                "{} left in place: outside the table's location, kept by S3 Tables, or gc.enabled is false",
                 counted(self.files_left, "file")
             )
         };

@@ -9,6 +9,7 @@ use super::survey::Survey;
 use crate::model::{Class, Effect, Finding, RunType, Settings};
 use crate::schema::{self, Evolution, Field, FileSchema, Pinned, SchemaChange, child_path, folded};
 use crate::store::location;
+use crate::table::Keeper;
 
 pub struct Proposal {
     /// `None` if there can be none, and `findings` says why.
@@ -196,14 +197,20 @@ fn never_null(survey: &Survey, used: &[usize], table: &Schema) -> HashSet<String
     paths
 }
 
+/// Files that a load only reads may lie anywhere.
+pub fn guarded_roots<'a>(survey: &'a Survey, settings: &Settings) -> &'a [String] {
+    if settings.load.is_none() || settings.in_place { &survey.roots } else { &[] }
+}
+
 /// The table's location, and what is wrong with it or with the place for the reports.
 pub fn propose_location(survey: &Survey, settings: &Settings) -> (Option<String>, Vec<Finding>) {
     let of_base = survey.base.as_ref().map(|base| base.location.clone());
-    let table = of_base.or(settings.location.clone()).or(survey.default_location.clone());
+    let (given, is_ours_to_place) = (of_base.or(settings.location.clone()), survey.site.keeper == Keeper::Client);
+    let table = given.clone().or(survey.site.default_location.clone());
     let blocker = |message: String, remedy: &str| Finding::new(Effect::Blocks, "location", message).remedy(remedy);
     let mut findings = Vec::new();
     match &table {
-        None if survey.run_type != RunType::Plan => {
+        None if survey.run_type != RunType::Plan && is_ours_to_place => {
             findings.push(blocker(
                 "the destination's database has no location".into(),
                 "Give --location, or set the database's LocationUri.",
@@ -217,11 +224,8 @@ pub fn propose_location(survey: &Survey, settings: &Settings) -> (Option<String>
         }
         _ => {}
     }
-    let overlap = |folder: &String, root: &String| location::contains(root, folder) || location::contains(folder, root);
-    // Files that a load only reads may lie anywhere.
-    let guarded = table.as_ref().filter(|_| settings.load.is_none() || settings.in_place);
-    if let Some((table, root)) =
-        guarded.and_then(|table| Some((table, survey.roots.iter().find(|root| overlap(table, root))?)))
+    if let Some(table) = &table
+        && let Some(root) = guarded_roots(survey, settings).iter().find(|root| location::overlap(table, root))
     {
         findings.push(blocker(
             format!("the destination {table} overlaps the source at {root}"),
@@ -240,5 +244,5 @@ pub fn propose_location(survey: &Survey, settings: &Settings) -> (Option<String>
             "Give --reports a place outside the source.",
         ));
     }
-    (table, findings)
+    (if is_ours_to_place { table } else { given }, findings)
 }

@@ -48,7 +48,7 @@ impl Inspector<'_> {
             findings: [&self.source.findings[..], &discovery.findings].concat(),
             governed: self.source.governed,
             roots: discovery.roots,
-            default_location: None,
+            site: Default::default(),
             base: None,
             schemas: Vec::new(),
             layouts: Vec::new(),

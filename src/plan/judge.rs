@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use iceberg::spec::NameMapping;
 
-use super::destination::{propose_location, propose_schema};
+use super::destination::{guarded_roots, propose_location, propose_schema};
 use super::objects::{layout_findings, problem_finding};
 use super::shape::Shape;
 use super::survey::{Survey, Tally};
@@ -14,6 +14,7 @@ use crate::journal::Inspection;
 use crate::model::text::{count, counted, some_of};
 use crate::model::{Effect, Failure, FailureCode, Finding, PlanningStats, RunType, Settings};
 use crate::schema::{Field, Pinned, Quirks, SchemaChange, Target};
+use crate::table::Keeper;
 
 /// The copy fetches ranges, and uploads parts, of about this size.
 const BYTES_PER_REQUEST: u64 = 8 << 20;
@@ -38,7 +39,11 @@ pub struct Judgement {
     pub settings: Settings,
     /// `None` if there is no schema to fit the objects to.
     pub target: Option<Arc<Target>>,
+    /// `None` where there is none, or the catalog is yet to choose it.
     pub location: Option<String>,
+    pub keeper: Keeper,
+    /// The folders that the table's location must stay clear of.
+    pub(super) guarded_roots: Vec<String>,
     /// The source's columns: as declared, or else as its files have them.
     pub columns: Vec<Field>,
     pub schema_changes: Vec<SchemaChange>,
@@ -74,6 +79,8 @@ pub fn judge(survey: &Survey, settings: &Settings) -> Judgement {
         settings: settings.clone(),
         target: target.map(Arc::new),
         location,
+        keeper: survey.site.keeper,
+        guarded_roots: guarded_roots(survey, settings).to_vec(),
         columns: proposal.columns,
         schema_changes: proposal.changes,
         pinned: proposal.pinned,
@@ -93,6 +100,7 @@ pub fn judge(survey: &Survey, settings: &Settings) -> Judgement {
     judgement.judge_declared_columns(survey);
     judgement.judge_risks(survey);
     judgement.judge_shape(survey);
+    judgement.judge_keeper(survey);
     judgement.findings.sort_by_key(|finding| std::cmp::Reverse(finding.effect));
     judgement.causes.sort_by_key(|cause| std::cmp::Reverse(cause.finding.effect));
     judgement.failure = judgement.first_failure(survey);

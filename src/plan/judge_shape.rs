@@ -10,7 +10,8 @@ use super::survey::{Survey, Tally};
 use crate::error::{Error, Result};
 use crate::model::text::{count, counted, size};
 use crate::model::{Effect, Finding};
-use crate::table::property::NAME_MAPPING;
+use crate::table::Keeper;
+use crate::table::property::{MAX_SNAPSHOT_AGE, MIN_SNAPSHOTS, NAME_MAPPING};
 
 /// Files that would be smaller than this on average are worth a word.
 const TINY_FILE_BYTES: u64 = 8 << 20;
@@ -101,10 +102,18 @@ impl Judgement {
 
     /// The table that a valid plan creates, with `properties` beside the plan's own.
     pub fn first_metadata(&self, mut properties: HashMap<String, String>) -> Result<TableMetadata> {
-        let (Some(target), Some(shape), Some(location)) = (&self.target, &self.shape, &self.location) else {
+        let location = self.location.clone().or((self.keeper != Keeper::Client).then(String::new));
+        let (Some(target), Some(shape), Some(location)) = (&self.target, &self.shape, location) else {
             return Err(Error::internal("the approved plan is not valid"));
         };
         properties.extend(self.properties());
-        shape.first_metadata(&target.schema, location.clone(), &self.settings, properties)
+        let first = shape.first_metadata(&target.schema, location, &self.settings, properties)?;
+        if self.keeper != Keeper::S3Tables {
+            return Ok(first);
+        }
+        // The first two would stop the service's snapshot management, and only the service can delete files there.
+        let unwanted =
+            [MIN_SNAPSHOTS, MAX_SNAPSHOT_AGE, "write.metadata.delete-after-commit.enabled"].map(String::from);
+        Ok(first.into_builder(None).remove_properties(&unwanted)?.build()?.metadata)
     }
 }

@@ -5,6 +5,7 @@ mod in_place;
 mod inspect;
 mod judge;
 mod judge_shape;
+mod keeper;
 mod objects;
 mod pack;
 pub mod report;

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::journal::Inspection;
 use crate::model::{Finding, Object, RunType, Settings};
 use crate::schema::{Declared, FileSchema, Pinned, Quirks};
-use crate::table::Table;
+use crate::table::{Site, Table};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,8 +21,8 @@ pub struct Survey {
     pub governed: bool,
     /// The folders that hold the source.
     pub roots: Vec<String>,
-    /// Where a new table goes unless `--location` says.
-    pub default_location: Option<String>,
+    #[serde(default)]
+    pub site: Site,
     /// The table that a sync was planned on.
     pub base: Option<Base>,
     pub schemas: Vec<SchemaUse>,

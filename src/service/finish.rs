@@ -9,8 +9,9 @@ use crate::executor::{Claim, begin};
 use crate::model::text::{counted, moment, some_of};
 use crate::model::{Closure, Run, State, TableName, random_id};
 use crate::record::{Migration, Status};
+use crate::store::location;
 use crate::table::paths::Paths;
-use crate::table::{NewSnapshot, Table};
+use crate::table::{Keeper, Maintenance, NewSnapshot, Table};
 
 /// What an operator should know before Complete.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -33,6 +34,19 @@ impl Checklist {
         Err(Error::refused(format!("{destination} is not ready to complete: {}", self.blockers.join("; ")))
             .hint("Run `hiberg sync` first, or complete it as it is with --force."))
     }
+}
+
+async fn files_to_delete(table: &Table) -> Result<Vec<String>> {
+    let (metadata, mut files) = (table.metadata(), Claim::files_of_ours(table).await?);
+    if table.keeper() == Keeper::Client {
+        return Ok(files);
+    }
+    if location::is_managed(metadata.location()) {
+        // They cannot be listed, and go with the table. This is for the count.
+        files.extend(table.reachable_from(metadata.snapshots().cloned().collect()).await.unwrap_or_default());
+    }
+    files.extend(table.metadata_files());
+    Ok(files)
 }
 
 impl Service {
@@ -103,6 +117,20 @@ impl Service {
             let also = vec![TableUpdate::SetProperties { updates: migration.properties()? }, Claim::release_update()];
             claim.commit_snapshot("complete", NewSnapshot::default(), also).await?;
             self.close(destination, Closure::Complete)?;
+            // Only now: a compaction before the fence would be another writer.
+            let compaction = Maintenance {
+                min_snapshots: None,
+                max_snapshot_age_seconds: None,
+                ..Maintenance::of(&migration.settings)
+            };
+            match claim.table.set_maintenance(compaction).await {
+                Ok(()) if claim.table.keeper() == Keeper::S3Tables => checklist.passed.push("S3 Tables now compacts it".into()),
+                Ok(()) => {}
+                Err(error) => checklist.warnings.push(format!(
+                    "its compaction is still off: {}. Switch it on with `aws s3tables put-table-maintenance-configuration`",
+                    error.message
+                )),
+            }
             Ok(checklist)
         };
         self.write(Action::on("complete", destination).flag("--force", force).flag("--yes", true), work, |_| None).await
@@ -122,14 +150,20 @@ impl Service {
             .map(drop)
     }
 
-    /// Returns the number of files deleted. Files that another writer added are left where they are.
+    /// Returns the number of files deleted. Files that another writer added are left where they are, unless the catalog
+    /// deletes them with the table.
     pub async fn delete(&self, destination: &TableName) -> Result<u64> {
         let work = async {
-            let (table, _) = self.idle_migration(destination).await?;
+            let (table, migration) = self.idle_migration(destination).await?;
             // The claim stops a run or a Complete on another machine from landing between the check and the drop.
             let head = table.metadata().current_snapshot_id();
-            let table = Claim::take(table, &random_id(12), Vec::new(), head).await?.table;
-            let files = Claim::files_of_ours(&table).await?;
+            let mut claim = Claim::take(table, &random_id(12), Vec::new(), head).await?;
+            // A snapshot of ours would hide another writer's, should the drop then fail.
+            if claim.table.keeper() == Keeper::Server && migration.foreign_write(&claim.table).is_none() {
+                claim.fence(Vec::new()).await?;
+            }
+            let table = claim.table;
+            let files = files_to_delete(&table).await?;
             table.drop_entry().await?;
             self.close(destination, Closure::Delete)?;
             self.host.journal.uncache_all(&table.metadata().uuid().to_string())?;

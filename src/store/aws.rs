@@ -1,75 +1,72 @@
-//! One catalog's AWS credentials and clients, set up on first use.
+//! One catalog's AWS clients, set up on first use.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use aws_config::profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider};
-use aws_config::provider_config::ProviderConfig;
-use aws_config::{BehaviorVersion, Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
-use aws_sdk_s3::config::{RequestChecksumCalculation, ResponseChecksumValidation, StalledStreamProtectionConfig};
+use aws_config::{Region, SdkConfig};
+use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_sdk_s3::config::{RequestChecksumCalculation, ResponseChecksumValidation};
 use tokio::sync::OnceCell;
 
-use super::Traffic;
+use super::encryption::{self, Encryption};
+use super::headers::RequesterPays;
+use super::{Attempt, Session, Traffic, location};
 use crate::config::CatalogConfig;
 use crate::error::{Error, Kind, Result};
 use crate::model::locked;
 
-pub(super) const CREDENTIALS_HINT: &str = "No valid AWS credentials were found: set AWS_PROFILE, run `aws sso login`, or export AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.";
-
 pub struct Aws {
     pub settings: CatalogConfig,
     pub traffic: Arc<Traffic>,
-    shared: OnceCell<SdkConfig>,
+    /// Who calls the catalog, and who calls S3. Most often they are one.
+    pub session: Arc<Session>,
+    pub(super) s3_session: Arc<Session>,
     glue: OnceCell<aws_sdk_glue::Client>,
     buckets: Mutex<HashMap<String, aws_sdk_s3::Client>>,
+    encryption: OnceCell<Encryption>,
+    /// The buckets in which the latest object to be read was not under the customer's key.
+    pub(super) unkeyed: Mutex<HashSet<String>>,
 }
 
 impl Aws {
     pub fn new(settings: CatalogConfig, traffic: Arc<Traffic>) -> Self {
-        Self { settings, traffic, shared: OnceCell::new(), glue: OnceCell::new(), buckets: Mutex::default() }
+        Self::lending(settings, traffic, None)
+    }
+
+    /// With `lent`, S3 is called with those credentials.
+    pub fn lending(settings: CatalogConfig, traffic: Arc<Traffic>, lent: Option<SharedCredentialsProvider>) -> Self {
+        let session = Session::new(settings.login(), None, true);
+        let is_at_aws = settings.s3.endpoint.is_none() && lent.is_none();
+        let s3_session = match settings.s3_login() {
+            login if login == settings.login() && is_at_aws => session.clone(),
+            login => Session::new(login, lent, is_at_aws),
+        };
+        let (glue, buckets, encryption, unkeyed) = Default::default();
+        Self { settings, traffic, session, s3_session, glue, buckets, encryption, unkeyed }
     }
 
     pub async fn sdk_config(&self) -> Result<&SdkConfig> {
-        self.shared.get_or_try_init(|| Box::pin(self.load())).await
+        self.session.config().await
     }
 
-    async fn load(&self) -> Result<SdkConfig> {
-        let timeouts =
-            TimeoutConfig::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(300));
-        let mut loader = aws_config::defaults(BehaviorVersion::latest())
-            .timeout_config(timeouts.build())
-            // A busy or paced host reads slowly without anything being wrong. Downloads have their own time-out.
-            .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
-        if let Some(profile) = &self.settings.profile {
-            // The default chains look at the environment first, which would give every catalog one identity.
-            let region =
-                aws_config::meta::region::RegionProviderChain::first_try(self.settings.region.clone().map(Region::new))
-                    .or_else(ProfileFileRegionProvider::builder().profile_name(profile).build())
-                    .or_default_provider()
-                    .region()
-                    .await;
-            let for_sts = ProviderConfig::without_region().with_region(region.clone());
-            let credentials = ProfileFileCredentialsProvider::builder().configure(&for_sts).profile_name(profile);
-            loader = loader.profile_name(profile).region(region).credentials_provider(credentials.build());
-        }
-        if let Some(region) = &self.settings.region {
-            loader = loader.region(Region::new(region.clone()));
-        }
-        if let Some(endpoint) = &self.settings.endpoint {
-            loader = loader.endpoint_url(endpoint);
-        }
-        let config = loader.load().await;
-        if config.region().is_none() {
-            return Err(Error::new(Kind::Denied, "no AWS region is set")
-                .hint("Set AWS_REGION, choose a profile that has one with AWS_PROFILE, or give the catalog a `region` in config.toml."));
-        }
-        Ok(config.into_builder().retry_config(RetryConfig::disabled()).build())
+    /// As [`Traffic::persist`], and a refusal names the identity.
+    pub async fn persist<T, F>(&self, service: &str, request: impl FnMut() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, Attempt>>,
+    {
+        self.session.blame(self.traffic.persist(service, request).await).await
     }
 
     pub async fn glue(&self) -> Result<&aws_sdk_glue::Client> {
         let config = self.sdk_config().await?;
-        Ok(self.glue.get_or_init(|| async { aws_sdk_glue::Client::new(config) }).await)
+        let client = || async {
+            let mut config = aws_sdk_glue::config::Builder::from(config);
+            if let Some(endpoint) = &self.settings.glue_endpoint {
+                config = config.endpoint_url(endpoint);
+            }
+            aws_sdk_glue::Client::from_conf(config.build())
+        };
+        Ok(self.glue.get_or_init(client).await)
     }
 
     pub async fn get_table(&self, database: &str, name: &str) -> Result<aws_sdk_glue::types::Table> {
@@ -79,7 +76,7 @@ impl Aws {
                 glue.get_table().set_catalog_id(self.settings.catalog_id.clone()).database_name(database).name(name);
             Box::pin(request.send()).await.map_err(|failure| super::classify("glue:GetTable", &resource, failure))
         };
-        let reply = self.traffic.persist("Glue", request).await?;
+        let reply = self.persist("Glue", request).await?;
         reply.table.ok_or_else(|| {
             Error::new(Kind::Io, format!("Glue's reply for {resource} holds no table")).hint("Check the endpoint.")
         })
@@ -93,21 +90,42 @@ impl Aws {
         Self::new(settings, self.traffic.clone())
     }
 
+    async fn s3_endpoint(&self) -> Result<Option<String>> {
+        let of_all = self.s3_session.config().await?.endpoint_url().map(str::to_owned);
+        let given = self.settings.s3.endpoint.clone().or(self.settings.endpoint.clone());
+        Ok(given.or(std::env::var("AWS_ENDPOINT_URL_S3").ok()).or(of_all))
+    }
+
     /// Stand-ins for S3 are addressed by path, and many refuse the checksums that S3 itself takes.
     pub(super) async fn has_custom_s3(&self) -> Result<bool> {
-        Ok(self.sdk_config().await?.endpoint_url().is_some() || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some())
+        Ok(self.s3_endpoint().await?.is_some())
+    }
+
+    pub(super) async fn encryption(&self, bucket: &str) -> Result<&Encryption> {
+        // There it is a setting of the table, made when the table is created.
+        if location::is_managed_bucket(bucket) || self.settings.sse.is_none() {
+            return Ok(&encryption::NONE);
+        }
+        let load = || async { Encryption::of(&self.settings, self.s3_endpoint().await?.as_deref()).await };
+        self.encryption.get_or_try_init(|| Box::pin(load())).await
     }
 
     pub(super) async fn s3(&self, bucket: &str) -> Result<aws_sdk_s3::Client> {
         if let Some(client) = locked(&self.buckets).get(bucket) {
             return Ok(client.clone());
         }
-        let mut config = aws_sdk_s3::config::Builder::from(self.sdk_config().await?);
+        let mut config = aws_sdk_s3::config::Builder::from(self.s3_session.config().await?);
+        if let Some(endpoint) = &self.settings.s3.endpoint {
+            config = config.endpoint_url(endpoint);
+        }
         if self.has_custom_s3().await? {
             config = config
                 .force_path_style(true)
                 .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
                 .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
+        }
+        if self.settings.requester_pays {
+            config = config.interceptor(RequesterPays);
         }
         let mut buckets = locked(&self.buckets);
         Ok(buckets.entry(bucket.to_owned()).or_insert_with(|| aws_sdk_s3::Client::from_conf(config.build())).clone())

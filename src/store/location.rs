@@ -74,6 +74,20 @@ pub fn contains(folder: &str, uri: &str) -> bool {
     folder == uri || below(folder, uri).is_some()
 }
 
+/// Whether S3 Tables keeps `uri`. Objects there are read and written, but only the service lists and deletes them.
+pub fn is_managed(uri: &str) -> bool {
+    is_managed_bucket(bucket_and_key(uri).0)
+}
+
+/// No other bucket may have this suffix.
+pub(super) fn is_managed_bucket(bucket: &str) -> bool {
+    bucket.ends_with("--table-s3")
+}
+
+pub fn overlap(one: &str, other: &str) -> bool {
+    contains(one, other) || contains(other, one)
+}
+
 pub fn last_segment(uri: &str) -> &str {
     uri.rsplit('/').next().unwrap_or(uri)
 }

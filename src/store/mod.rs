@@ -1,21 +1,28 @@
 //! Bytes in S3 or on disk, addressed by URI.
 
 mod aws;
+pub mod credentials;
 mod disk;
+mod encryption;
+mod headers;
 pub mod location;
 mod retry;
 mod s3;
 mod s3_upload;
+mod session;
 mod stream;
 mod traffic;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use aws::Aws;
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
 use location::Place;
 pub use retry::{Attempt, classify};
+pub use session::Session;
 pub use traffic::Traffic;
 
 use crate::error::{Error, Kind, Result};
@@ -60,6 +67,32 @@ impl Store {
         listing.objects.sort_unstable_by(|a, b| a.uri.cmp(&b.uri));
         listing.folders.sort_unstable();
         Ok(listing)
+    }
+
+    /// The sizes of those of `uris` that exist in `folder`, and maybe of others. One listing, where that is allowed.
+    pub async fn sizes(&self, folder: &str, uris: Vec<String>) -> Result<HashMap<String, u64>> {
+        if !location::is_managed(folder) {
+            let listing = self.list(folder, Scope::Tree).await?;
+            return Ok(listing.objects.into_iter().map(|object| (object.uri, object.size)).collect());
+        }
+        let ask = |uri: String| async move {
+            let (bucket, key) = location::bucket_and_key(&uri);
+            Ok(s3::size(&self.aws, bucket, key).await?.map(|size| (uri, size)))
+        };
+        let sizes = futures::stream::iter(uris).map(ask).buffer_unordered(32);
+        sizes.try_filter_map(|found| std::future::ready(Ok(found))).try_collect().await
+    }
+
+    pub async fn lifecycle_rules(&self, bucket: &str) -> Result<Vec<aws_sdk_s3::types::LifecycleRule>> {
+        s3::lifecycle(&self.aws, bucket).await
+    }
+
+    /// Tries a write in parts, and leaves no object.
+    pub async fn rehearse_upload(&self, uri: &str) -> Result<()> {
+        match Place::of(uri)? {
+            Place::Disk(_) => Ok(()),
+            Place::S3 { bucket, key } => s3_upload::Upload::new(self.aws.clone(), bucket, key, 0).rehearse().await,
+        }
     }
 
     /// Reads part of exactly the version that was listed, or fails with [`Kind::Changed`].
@@ -110,9 +143,9 @@ impl Store {
         Ok(Upload { traffic: self.aws.traffic.clone(), target })
     }
 
-    /// An object that is already gone counts as deleted.
-    pub async fn delete(&self, uris: Vec<String>) -> Result<()> {
-        use futures::{StreamExt, TryStreamExt};
+    /// An object that is already gone counts as deleted. So does one of S3 Tables, which removes what no table needs.
+    pub async fn delete(&self, mut uris: Vec<String>) -> Result<()> {
+        uris.retain(|uri| !location::is_managed(uri));
         let delete = |uri: String| async move {
             match Place::of(&uri)? {
                 Place::Disk(path) => disk::delete(path).await,
@@ -125,8 +158,10 @@ impl Store {
     /// Aborts the unfinished multipart uploads whose URIs begin with `prefix`.
     pub async fn abort_uploads(&self, prefix: &str) -> Result<()> {
         match Place::of(prefix)? {
-            Place::Disk(_) => Ok(()),
-            Place::S3 { bucket, key } => s3_upload::abort_all(&self.aws, bucket, key).await,
+            Place::S3 { bucket, key } if !location::is_managed(prefix) => {
+                s3_upload::abort_all(&self.aws, bucket, key).await
+            }
+            _ => Ok(()),
         }
     }
 }

@@ -9,6 +9,7 @@ use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
 use super::Traffic;
+use super::session::CREDENTIALS_HINT;
 use crate::error::{Error, Kind, Result};
 
 const THROTTLED_TRIES: u32 = 16;
@@ -36,6 +37,9 @@ pub fn classify<E>(action: &str, resource: &str, failure: SdkError<E, HttpRespon
 where
     E: ProvideErrorMetadata + std::error::Error + 'static,
 {
+    if let Some(error) = super::credentials::own_error(&failure) {
+        return Attempt::Final(error);
+    }
     let status = failure.raw_response().map(|reply| reply.status().as_u16());
     let code = failure.code().unwrap_or_default();
     let causes = || std::iter::successors(Some(&failure as &dyn std::error::Error), |error| error.source());
@@ -52,7 +56,7 @@ where
         ..Error::new(kind, format!("{action} on {resource} failed: {cause}")).hint(hint)
     };
     if causes().any(|cause| cause.is::<aws_credential_types::provider::error::CredentialsError>()) {
-        return Attempt::Final(error(Kind::Denied, super::aws::CREDENTIALS_HINT));
+        return Attempt::Final(error(Kind::Denied, CREDENTIALS_HINT));
     }
     if matches!(failure, SdkError::ResponseError(_)) {
         return Attempt::Broken(error(Kind::Io, NETWORK_HINT));
@@ -68,25 +72,39 @@ where
         ("ExpiredToken" | "ExpiredTokenException" | "TokenRefreshRequired", _) => {
             Attempt::Final(error(Kind::Denied, "The credentials have expired: log in again, then resume."))
         }
+        ("RequestTimeTooSkewed" | "RequestExpired", _) => {
+            Attempt::Final(error(Kind::Io, "Set this machine's clock, then try again."))
+        }
         (
             "InvalidAccessKeyId"
+            | "InvalidClientTokenId"
             | "SignatureDoesNotMatch"
             | "InvalidToken"
             | "UnrecognizedClientException"
             | "InvalidSignatureException",
             _,
-        ) => Attempt::Final(error(Kind::Denied, super::aws::CREDENTIALS_HINT)),
+        ) => Attempt::Final(error(Kind::Denied, CREDENTIALS_HINT)),
         ("InvalidObjectState", _) => Attempt::Final(error(Kind::Archived, "The object is archived: restore it.")),
         ("AccessDenied" | "AccessDeniedException", _) | (_, Some(401 | 403)) => {
-            Attempt::Final(error(Kind::Denied, &format!("Allow {action} on it for this identity.")))
+            // What is missing may be something that the call needs in turn, such as kms:Decrypt.
+            let named = cause.split_once("to perform: ").and_then(|(_, rest)| rest.split_whitespace().next());
+            let hint = match named.filter(|named| *named != action) {
+                Some(other) => format!("Allow {other} for this identity."),
+                None => format!("Allow {action} on it for this identity."),
+            };
+            Attempt::Final(error(Kind::Denied, &hint))
         }
         ("EntityNotFoundException", _) | (_, Some(404)) => {
             Attempt::Final(error(Kind::NotFound, "Check the name, the account and the region."))
         }
         (_, Some(412 | 416)) => Attempt::Final(error(Kind::Changed, "Try again.")),
-        ("ConcurrentModificationException" | "AlreadyExistsException" | "VersionMismatchException", _) => {
-            Attempt::Final(error(Kind::Conflict, "Someone else changed it at the same time."))
-        }
+        (
+            "ConcurrentModificationException"
+            | "AlreadyExistsException"
+            | "VersionMismatchException"
+            | "ConflictException",
+            _,
+        ) => Attempt::Final(error(Kind::Conflict, "Someone else changed it at the same time.")),
         ("RequestTimeout" | "InternalServiceException" | "OperationTimeoutException" | "BadDigest", _)
         | (_, Some(200..300 | 500..) | None)
             if !matches!(failure, SdkError::ConstructionFailure(_)) =>
@@ -94,6 +112,16 @@ where
             Attempt::Broken(error(Kind::Io, NETWORK_HINT))
         }
         _ => Attempt::Final(error(Kind::Io, "Correct the cause, then try again.")),
+    }
+}
+
+impl Attempt {
+    /// For a write that must not be sent twice: a broken try ends the tries, with its cause as the inner error.
+    pub fn at_most_once<T>(tried: Result<T, Self>) -> Result<Result<T>, Self> {
+        match tried {
+            Err(Self::Broken(cause)) => Ok(Err(cause)),
+            other => other.map(Ok),
+        }
     }
 }
 

@@ -10,10 +10,11 @@ use aws_sdk_s3::primitives::ByteStream;
 use aws_sdk_s3::types::EncodingType;
 use bytes::Bytes;
 
-use super::location::is_hidden;
+use super::encryption::{CustomerKey, keyed};
+use super::location::{is_hidden, is_managed_bucket};
 use super::{Attempt, Aws, Listing, Scope, classify};
 use crate::error::{Error, Kind, Result};
-use crate::model::{Object, partition_name};
+use crate::model::{Object, locked, partition_name};
 
 /// How long a download may go without a byte.
 const STALL: Duration = Duration::from_secs(60);
@@ -27,13 +28,64 @@ pub(super) struct Call<'a> {
     pub key: &'a str,
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
     pub async fn send<T, E, F>(self, request: impl Fn(Client) -> F) -> Result<T>
     where
         E: ProvideErrorMetadata + std::error::Error + 'static,
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
     {
-        self.aws.traffic.persist("S3", || self.try_once(&request)).await
+        self.persist(|| self.try_once(&request)).await
+    }
+
+    async fn persist<T, F: Future<Output = Result<T, Attempt>>>(self, request: impl FnMut() -> F) -> Result<T> {
+        self.aws.s3_session.blame(self.aws.traffic.persist("S3", request).await).await
+    }
+
+    /// S3 refuses a customer's key for an object that is not under one, and one catalog can hold both kinds: a plain
+    /// source, say, and its encrypted copy. So a read that is refused one way is tried the other way.
+    async fn read<T, F>(self, read: impl Fn(Option<&'a CustomerKey>) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let Some(key) = &self.aws.encryption(self.bucket).await?.customer else {
+            return read(None).await.map_err(|error| match error.http_status {
+                Some(400) if error.kind == Kind::Io => error
+                    .hint("If it is under a customer's key, give the catalog sse = \"customer\" and its `sse-key`."),
+                _ => error,
+            });
+        };
+        let was_unkeyed = locked(&self.aws.unkeyed).contains(self.bucket);
+        let (mut refusal, mut tries) = (None, [!was_unkeyed, was_unkeyed].into_iter().peekable());
+        while let Some(with_key) = tries.next() {
+            match read(with_key.then_some(key)).await {
+                Err(error) if error.http_status == Some(400) && error.kind == Kind::Io => {
+                    refusal = if with_key { Some(error) } else { refusal.or(Some(error)) };
+                }
+                Err(error) if with_key && error.http_status == Some(403) => {
+                    return Err(
+                        error.hint("Check that `sse-key` is the object's key, and that s3:GetObject is allowed.")
+                    );
+                }
+                outcome => {
+                    if tries.peek().is_none() {
+                        let mut unkeyed = locked(&self.aws.unkeyed);
+                        let _ = if with_key { unkeyed.remove(self.bucket) } else { unkeyed.insert(self.bucket.into()) };
+                    }
+                    return outcome;
+                }
+            }
+        }
+        let refusal = refusal.unwrap_or_else(|| Error::internal("a read was not tried"));
+        Err(refusal.hint("Check that `sse-key` is the object's key."))
+    }
+
+    /// S3 Tables has permissions of its own for the objects that it keeps.
+    fn iam_name(self) -> &'static str {
+        match self.action {
+            "s3:GetObject" if is_managed_bucket(self.bucket) => "s3tables:GetTableData",
+            "s3:PutObject" | "s3:AbortMultipartUpload" if is_managed_bucket(self.bucket) => "s3tables:PutTableData",
+            action => action,
+        }
     }
 
     async fn try_once<T, E, F>(self, request: &impl Fn(Client) -> F) -> Result<T, Attempt>
@@ -46,7 +98,7 @@ impl Call<'_> {
         Box::pin(request(client.clone())).await.map_err(|failure| {
             let region = failure.raw_response().and_then(|reply| reply.headers().get("x-amz-bucket-region"));
             let moved = region.is_some_and(|region| self.aws.redirect(self.bucket, &client, region));
-            match classify(self.action, &self.uri(), failure) {
+            match classify(self.iam_name(), &self.uri(), failure) {
                 Attempt::Final(error) if moved => Attempt::Broken(error),
                 other => other,
             }
@@ -106,8 +158,18 @@ pub async fn list(aws: &Aws, bucket: &str, folder: &str, scope: Scope) -> Result
 
 pub async fn get(aws: &Aws, bucket: &str, key: &str, etag: &str, range: Option<Range<u64>>) -> Result<Bytes> {
     let call = Call { aws, action: "s3:GetObject", bucket, key };
+    call.read(|customer| download(call, customer, etag, range.clone())).await
+}
+
+async fn download(
+    call: Call<'_>,
+    customer: Option<&CustomerKey>,
+    etag: &str,
+    range: Option<Range<u64>>,
+) -> Result<Bytes> {
+    let Call { bucket, key, .. } = call;
     let request = |s3: Client| {
-        s3.get_object()
+        keyed!(s3.get_object(), customer)
             .bucket(bucket)
             .key(key)
             .set_if_match((!etag.is_empty()).then(|| format!("\"{etag}\"")))
@@ -122,7 +184,30 @@ pub async fn get(aws: &Aws, bucket: &str, key: &str, etag: &str, range: Option<R
             Attempt::Broken(error.hint("Check the network, then try again."))
         })
     };
-    aws.traffic.persist("S3", download).await
+    call.persist(download).await
+}
+
+/// `None` if there is no such object.
+pub async fn size(aws: &Aws, bucket: &str, key: &str) -> Result<Option<u64>> {
+    let call = Call { aws, action: "s3:GetObject", bucket, key };
+    let head = |customer: Option<_>| {
+        call.send(move |s3| {
+            let customer: Option<&CustomerKey> = customer;
+            keyed!(s3.head_object(), customer).bucket(bucket).key(key).send()
+        })
+    };
+    match call.read(head).await {
+        Err(Error { kind: Kind::NotFound, .. }) => Ok(None),
+        other => Ok(other?.content_length.map(i64::unsigned_abs)),
+    }
+}
+
+pub async fn lifecycle(aws: &Aws, bucket: &str) -> Result<Vec<aws_sdk_s3::types::LifecycleRule>> {
+    let call = Call { aws, action: "s3:GetLifecycleConfiguration", bucket, key: "" };
+    match call.send(|s3| s3.get_bucket_lifecycle_configuration().bucket(bucket).send()).await {
+        Err(Error { kind: Kind::NotFound, .. }) => Ok(Vec::new()),
+        other => Ok(other?.rules.unwrap_or_default()),
+    }
 }
 
 async fn drain(mut body: ByteStream, length: usize) -> Result<Bytes, String> {

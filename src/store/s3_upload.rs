@@ -7,7 +7,8 @@ use bytes::{Bytes, BytesMut};
 use tokio::task::JoinSet;
 
 use super::Aws;
-use super::s3::Call;
+use super::encryption::{encrypted, keyed};
+use super::s3::{self, Call};
 use crate::error::{Error, Kind, Result};
 
 const SMALLEST_PART: u64 = 8 << 20;
@@ -65,16 +66,32 @@ impl Upload {
 
     async fn put_whole(&mut self) -> Result<()> {
         let (at, body) = (&self.at, std::mem::take(&mut self.unsent).freeze());
-        let call = at.call("s3:PutObject");
-        call.send(|s3| s3.put_object().bucket(&at.bucket).key(&at.key).body(body.clone().into()).send()).await.map(drop)
+        let encryption = at.aws.encryption(&at.bucket).await?;
+        let put = |s3: aws_sdk_s3::Client| {
+            encrypted!(s3.put_object(), encryption).bucket(&at.bucket).key(&at.key).body(body.clone().into()).send()
+        };
+        at.call("s3:PutObject").send(put).await.map(drop)
+    }
+
+    /// Sends one part and takes it back, which needs every permission that a large object does.
+    pub async fn rehearse(mut self) -> Result<()> {
+        self.unsent.extend_from_slice(b"trial");
+        let sent = async {
+            self.send_part().await?;
+            self.parts.join_next().await.transpose()?.transpose().map(drop)
+        };
+        let sent = sent.await;
+        let Some(id) = &self.upload_id else { return sent };
+        sent.and(abort(&self.at.aws, &self.at.bucket, &self.at.key, id).await)
     }
 
     async fn send_part(&mut self) -> Result<()> {
         let at = self.at.clone();
         let checksum = (!at.aws.has_custom_s3().await?).then_some(ChecksumAlgorithm::Crc32);
         if self.upload_id.is_none() {
+            let encryption = at.aws.encryption(&at.bucket).await?;
             let create = |s3: aws_sdk_s3::Client| {
-                s3.create_multipart_upload()
+                encrypted!(s3.create_multipart_upload(), encryption)
                     .bucket(&at.bucket)
                     .key(&at.key)
                     .set_checksum_algorithm(checksum.clone())
@@ -86,9 +103,10 @@ impl Upload {
         let (id, number) = (self.upload_id.clone(), self.parts.len() as i32 + 1);
         let body = std::mem::take(&mut self.unsent).freeze();
         self.parts.spawn(async move {
+            let customer = &at.aws.encryption(&at.bucket).await?.customer;
             let upload = |s3: aws_sdk_s3::Client| {
-                let part =
-                    s3.upload_part().bucket(&at.bucket).key(&at.key).set_upload_id(id.clone()).part_number(number);
+                let part = keyed!(s3.upload_part(), customer).bucket(&at.bucket).key(&at.key);
+                let part = part.set_upload_id(id.clone()).part_number(number);
                 part.set_checksum_algorithm(checksum.clone()).body(body.clone().into()).send()
             };
             let reply = at.call("s3:PutObject").send(upload).await?;
@@ -107,16 +125,15 @@ impl Upload {
         }
         parts.sort_by_key(CompletedPart::part_number);
         let (at, parts) = (&self.at, CompletedMultipartUpload::builder().set_parts(Some(parts)).build());
+        let customer = &at.aws.encryption(&at.bucket).await?.customer;
         let complete = |s3: aws_sdk_s3::Client| {
-            let request = s3.complete_multipart_upload().bucket(&at.bucket).key(&at.key);
+            let request = keyed!(s3.complete_multipart_upload(), customer).bucket(&at.bucket).key(&at.key);
             request.set_upload_id(self.upload_id.clone()).multipart_upload(parts.clone()).send()
         };
         match at.call("s3:PutObject").send(complete).await {
             // If the reply to an earlier try was lost, the upload is gone because it is complete.
             Err(error) if matches!(error.kind, Kind::NotFound | Kind::Io) => {
-                let head =
-                    at.call("s3:GetObject").send(|s3| s3.head_object().bucket(&at.bucket).key(&at.key).send()).await;
-                if head.is_ok_and(|head| head.content_length == Some(self.size as i64)) { Ok(()) } else { Err(error) }
+                if s3::size(&at.aws, &at.bucket, &at.key).await == Ok(Some(self.size)) { Ok(()) } else { Err(error) }
             }
             other => other.map(drop),
         }

@@ -1,13 +1,13 @@
 //! Commits a change exactly once, whatever becomes of the catalog's replies.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use iceberg::spec::{MAIN_BRANCH, TableMetadata};
 use iceberg::{TableRequirement, TableUpdate};
 
-use super::Table;
 use super::catalog::{Catalog, Outcome, Stored};
+use super::{Keeper, Table};
 use crate::error::{Error, Kind, Result};
 use crate::model::TableName;
 
@@ -69,6 +69,29 @@ impl Change {
                 matches!(update, TableUpdate::AddSnapshot { snapshot } if now.metadata.snapshot_by_id(snapshot.snapshot_id()).is_some())
             })
     }
+
+    /// Whether `now` is what this change makes of `base`. A server names its own metadata files, so when its reply
+    /// to a change with no snapshot is lost, there is nothing else to know the change by.
+    fn shows_in(&self, base: &Stored, now: &Stored) -> bool {
+        let state = |table: &TableMetadata| {
+            let snapshots = table.snapshots().map(|snapshot| snapshot.snapshot_id());
+            (
+                (table.uuid(), table.format_version(), snapshots.collect::<std::collections::BTreeSet<_>>()),
+                table.current_schema().as_struct().clone(),
+                table.default_partition_spec().fields().to_vec(),
+                table.default_sort_order().fields.clone(),
+            )
+        };
+        let Ok(next) = self.applied_to(&base.metadata, None) else { return false };
+        let (before, wanted, found) = (base.metadata.properties(), next.properties(), now.metadata.properties());
+        // Servers keep properties of their own up to date.
+        let changed = before.keys().chain(wanted.keys()).filter(|key| before.get(*key) != wanted.get(*key));
+        let mut relevant = changed.chain(self.required_properties.iter().map(|(key, _)| key));
+        now.location != base.location
+            && state(&next) == state(&now.metadata)
+            && relevant.all(|key| wanted.get(key) == found.get(key))
+            && base.refs().map(|refs| super::refs::after(refs, self)) == now.refs()
+    }
 }
 
 impl Table {
@@ -77,7 +100,7 @@ impl Table {
         let mut cause = None;
         for attempt in 0..TRIES {
             let stored = match catalog.create(name, &metadata).await.map_err(blame)? {
-                Outcome::Committed(stored) => Some(*stored),
+                Outcome::Committed(stored) => return Ok(Self::new(catalog, name, *stored)),
                 Outcome::Conflict { .. } => match catalog.load(name).await {
                     Ok(Some(stored)) => Some(stored),
                     _ => return Err(Self::name_is_taken(name)),
@@ -88,9 +111,7 @@ impl Table {
                 }
             };
             match stored {
-                Some(stored) if stored.metadata.uuid() == metadata.uuid() => {
-                    return Ok(Self { name: name.clone(), catalog, stored, manifests: Mutex::default() });
-                }
+                Some(stored) if stored.was_created_from(&metadata) => return Ok(Self::new(catalog, name, stored)),
                 Some(_) => return Err(Self::name_is_taken(name)),
                 None => pause(attempt).await,
             }
@@ -115,7 +136,7 @@ impl Table {
     }
 
     async fn try_commit(&mut self, change: &Change, exactly: bool) -> Result<()> {
-        let mut tried_locations = Vec::new();
+        let (mut tried_locations, mut is_in_doubt) = (Vec::new(), false);
         let mut cause =
             Error::new(Kind::Conflict, "others keep changing the table").hint("Try again when they have stopped.");
         for attempt in 0..TRIES {
@@ -128,13 +149,13 @@ impl Table {
                 Outcome::Conflict { tried } => tried_locations.extend(tried),
                 Outcome::Unknown { tried, cause: error } => {
                     tried_locations.extend(tried);
-                    cause = error;
+                    (cause, is_in_doubt) = (error, self.keeper() == Keeper::Server);
                 }
             }
             pause(attempt).await;
             let dropped = || Error::new(Kind::Conflict, "the table was dropped").hint("Start its migration again.");
             let now = self.catalog.load(&self.name).await?.ok_or_else(dropped)?;
-            if change.has_landed(&now, &tried_locations) {
+            if change.has_landed(&now, &tried_locations) || is_in_doubt && change.shows_in(&self.stored, &now) {
                 self.advance(now).await;
                 return Ok(());
             }

@@ -5,6 +5,7 @@ pub mod catalog;
 mod commit;
 mod expire;
 mod head;
+mod managed;
 mod manifest;
 mod manifest_read;
 mod manifest_write;
@@ -16,12 +17,13 @@ mod snapshot;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-pub use catalog::{Catalog, Stored};
+pub use catalog::{Catalog, Keeper, Site, Stored};
 pub use commit::Change;
 pub use expire::Retention;
 use futures::{StreamExt, TryStreamExt};
 pub use head::HeadFile;
 use iceberg::spec::{ManifestContentType, ManifestFile, ManifestList, Snapshot, TableMetadata};
+pub use managed::Maintenance;
 pub use manifest::LiveFile;
 pub use refs::Refs;
 pub use snapshot::NewSnapshot;
@@ -34,15 +36,20 @@ use crate::store::Store;
 pub struct Table {
     pub name: TableName,
     catalog: Arc<dyn Catalog>,
+    store: Store,
     stored: Stored,
     /// The live files of each manifest that has been read or written. A manifest never changes.
     manifests: Mutex<HashMap<String, Arc<[LiveFile]>>>,
 }
 
 impl Table {
+    fn new(catalog: Arc<dyn Catalog>, name: &TableName, stored: Stored) -> Self {
+        Self { name: name.clone(), store: catalog.store_for(name), catalog, stored, manifests: Mutex::default() }
+    }
+
     pub async fn load(catalog: Arc<dyn Catalog>, name: &TableName) -> Result<Option<Self>> {
         let stored = catalog.load(name).await.map_err(|error| error.about(name).on_destination())?;
-        Ok(stored.map(|stored| Self { name: name.clone(), catalog, stored, manifests: Mutex::default() }))
+        Ok(stored.map(|stored| Self::new(catalog, name, stored)))
     }
 
     pub async fn open(catalog: Arc<dyn Catalog>, name: &TableName) -> Result<Self> {
@@ -56,8 +63,7 @@ impl Table {
 
     /// A table that no catalog holds in this state, on which a snapshot can be staged.
     pub fn draft(catalog: Arc<dyn Catalog>, name: &TableName, metadata: TableMetadata) -> Self {
-        let stored = Stored { metadata, location: String::new(), v1_refs: Refs::new() };
-        Self { name: name.clone(), catalog, stored, manifests: Mutex::default() }
+        Self::new(catalog, name, Stored { metadata, location: String::new(), v1_refs: Refs::new() })
     }
 
     pub fn metadata(&self) -> &TableMetadata {
@@ -69,10 +75,14 @@ impl Table {
     }
 
     pub fn store(&self) -> &Store {
-        self.catalog.store()
+        &self.store
     }
 
-    /// Removes the table from its catalog, and none of its files.
+    pub fn keeper(&self) -> Keeper {
+        self.catalog.keeper()
+    }
+
+    /// Removes the table from its catalog. Its files stay, unless a service that keeps it deletes them.
     pub async fn drop_entry(&self) -> Result<()> {
         self.catalog.drop_table(&self.name).await.map_err(|error| error.about(&self.name).on_destination())
     }

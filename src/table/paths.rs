@@ -5,7 +5,6 @@
 
 use iceberg::spec::TableMetadata;
 
-use crate::model::random_id;
 use crate::store::location::{below, last_segment};
 
 pub struct Paths {
@@ -38,8 +37,19 @@ impl Paths {
         format!("{}{run}", self.data_prefix())
     }
 
-    pub fn new_avro_file(&self, run: &str, kind: &str) -> String {
-        format!("{}/metadata/{}-{run}-{}-{kind}.avro", self.root, self.tag, random_id(12))
+    pub fn new_manifest(&self, run: &str) -> String {
+        self.new_avro_file(run, "-m0")
+    }
+
+    pub fn new_manifest_list(&self, run: &str) -> String {
+        self.new_avro_file(run, "")
+    }
+
+    /// In the shape of a UUID, since some stores take only the names that Iceberg's own libraries would give.
+    fn new_avro_file(&self, run: &str, suffix: &str) -> String {
+        let random = crate::model::random_id(12);
+        let (root, tag, [a, b, c]) = (&self.root, &self.tag, [0, 4, 8].map(|at| &random[at..at + 4]));
+        format!("{root}/metadata/{tag}-{a}-{b}-{c}-{run}{suffix}.avro")
     }
 
     /// Readers expect `<version>-<uuid>.metadata.json`, so the tag is the UUID's first group.
@@ -53,12 +63,10 @@ impl Paths {
         )
     }
 
-    /// The run that wrote a data file or an Avro file of ours.
-    pub fn run_of<'a>(&self, uri: &'a str) -> Option<&'a str> {
-        let path = below(&self.root, uri)?;
-        let name =
-            path.strip_prefix("data/").or(path.strip_prefix("metadata/").filter(|name| name.ends_with(".avro")))?;
-        name.strip_prefix(&self.tag)?.strip_prefix('-')?.split(['-', '/']).next()
+    fn is_our_data_or_avro_file(&self, uri: &str) -> bool {
+        let path = below(&self.root, uri).unwrap_or_default();
+        let name = path.strip_prefix("data/").or(path.strip_prefix("metadata/").filter(|name| name.ends_with(".avro")));
+        name.and_then(|name| name.strip_prefix(&self.tag)).is_some_and(|rest| rest.starts_with('-'))
     }
 
     pub fn is_our_metadata_file(&self, uri: &str) -> bool {
@@ -67,7 +75,7 @@ impl Paths {
     }
 
     pub fn is_ours(&self, uri: &str) -> bool {
-        self.run_of(uri).is_some() || self.is_our_metadata_file(uri)
+        self.is_our_data_or_avro_file(uri) || self.is_our_metadata_file(uri)
     }
 }
 

@@ -45,6 +45,7 @@ impl Table {
         new: NewSnapshot,
         specs: Vec<i32>,
     ) -> Result<(i64, Vec<TableUpdate>)> {
+        self.ensure_not_removed(&new.added).await?;
         let metadata = self.metadata();
         let parent = metadata.current_snapshot();
         let id = (uuid::Uuid::new_v4().as_u64_pair().1 as i64 ^ fastrand::i64(..)) & i64::MAX;
@@ -141,7 +142,7 @@ impl Table {
         );
         let mut manifests = Vec::new();
         while !entries.is_empty() {
-            let (taken, bytes, manifest) = writer.write(entries, paths.new_avro_file(run, "manifest"), snapshot_id)?;
+            let (taken, bytes, manifest) = writer.write(entries, paths.new_manifest(run), snapshot_id)?;
             self.store().put(&manifest.manifest_path, bytes.into()).await.map_err(Error::on_destination)?;
             self.remember_manifest(&manifest.manifest_path, manifest::live_files(&entries[..taken], false));
             manifests.push(manifest);
@@ -176,7 +177,7 @@ impl Table {
         writer.add_manifests(manifests.into_iter())?;
         let row_range = writer.next_row_id().map(|next| (first_row_id, next - first_row_id));
         writer.close().await?;
-        let uri = Paths::of(metadata).new_avro_file(run, "list");
+        let uri = Paths::of(metadata).new_manifest_list(run);
         self.store().put(&uri, buffer.to_input_file().read().await?).await.map_err(Error::on_destination)?;
         Ok((uri, row_range))
     }

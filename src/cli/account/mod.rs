@@ -1,11 +1,132 @@
-use crate::error::Result;
+//! `hiberg doctor` and `hiberg policy`.
+
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::output;
+use crate::error::{Error, Kind, Result};
 use crate::service::Service;
+use crate::service::account::{Check, Extras, Status};
+use crate::store::location;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Doctor(Doctor),
+    Policy(Policy),
+}
 
 impl Command {
-    pub async fn run(self, _service: &Service) -> Result<std::process::ExitCode> {
-        match self {}
+    pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        match self {
+            Self::Doctor(command) => command.run(service).await,
+            Self::Policy(command) => command.run(service).await,
+        }
+    }
+}
+
+/// Check the credentials, the permissions that a migration needs, and this machine. Exit 1 if a check fails
+#[derive(Args)]
+#[command(after_help = "\
+With DEST, it tries the writes on an empty table named DEST_hiberg_trial, and drops that again; --read-only skips
+this. The source is only read.
+
+Example:
+  hiberg doctor glue:sales.orders glue:lake.orders")]
+pub struct Doctor {
+    /// A Hive table or a folder
+    #[arg(value_name = "SOURCE")]
+    source: Option<String>,
+    /// The Iceberg table that it is to become
+    #[arg(value_name = "DEST")]
+    destination: Option<String>,
+    /// The --location that the migration will have
+    #[arg(long, value_name = "URI", requires = "destination")]
+    location: Option<String>,
+    /// Print the checks as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Doctor {
+    async fn run(self, service: &Service) -> Result<ExitCode> {
+        let source = self.source.map(|typed| service.source_name(&typed)).transpose()?;
+        let destination = self.destination.map(|typed| service.table_name(&typed)).transpose()?;
+        let location = self.location.as_deref().map(location::resolve).transpose()?;
+        let checks = service.doctor(source.as_ref(), destination.as_ref(), location).await;
+        if self.json {
+            output::json(&checks)?;
+        } else {
+            let width = checks.iter().map(|check| check.check.chars().count()).max().unwrap_or(0);
+            for Check { check, status, detail, next_step } in &checks {
+                output::line(format!("{status:9}{check:width$}  {detail}"));
+                next_step.iter().for_each(|step| output::line(format!("{:9}{:width$}  {step}", "", "")));
+            }
+        }
+        Ok(ExitCode::from(u8::from(checks.iter().any(|check| check.status == Status::Failed))))
+    }
+}
+
+/// Print the least-privilege IAM policy for a migration, and the one that keeps other writers out until Complete
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  hiberg policy glue:sales.orders glue:lake.orders
+  hiberg policy glue:sales.orders glue:lake.orders --only migration > policy.json")]
+pub struct Policy {
+    /// A Hive table or a folder
+    #[arg(value_name = "SOURCE")]
+    source: String,
+    /// The Iceberg table that it is to become
+    #[arg(value_name = "DEST")]
+    destination: String,
+    /// Print only the document of this policy, such as `migration` or `fence`, as IAM takes it
+    #[arg(long, value_name = "NAME")]
+    only: Option<String>,
+    /// The --location that the migration will have
+    #[arg(long, value_name = "URI")]
+    location: Option<String>,
+    /// The --reports that the migration will have
+    #[arg(long, value_name = "URI")]
+    reports: Option<String>,
+    /// The migration will be --in-place
+    #[arg(long)]
+    in_place: bool,
+    /// A KMS key that the source's objects are under. Repeatable
+    #[arg(long, value_name = "ARN")]
+    source_key: Vec<String>,
+    /// Also allow `hiberg cutover` and its undo, which change entries in the source's database
+    #[arg(long)]
+    cutover: bool,
+    /// Also allow listing databases and tables, as the console and patterns do
+    #[arg(long)]
+    browse: bool,
+}
+
+impl Policy {
+    async fn run(self, service: &Service) -> Result<ExitCode> {
+        let (source, destination) = (service.source_name(&self.source)?, service.table_name(&self.destination)?);
+        let [location, reports] =
+            [self.location, self.reports].map(|typed| typed.as_deref().map(location::resolve).transpose());
+        if self.source_key.iter().any(|key| !key.starts_with("arn:") || !key.contains(":key/")) {
+            return Err(Error::new(Kind::Usage, "--source-key is not a key's ARN")
+                .hint("Write arn:aws:kms:REGION:ACCOUNT:key/ID: IAM takes no alias there."));
+        }
+        let Self { in_place, cutover, browse, source_key: source_keys, .. } = self;
+        let extras = Extras { reports: reports?, source_keys, in_place, cutover, browse };
+        let found = service.policies(&source, &destination, location?, extras).await?;
+        match &self.only {
+            None => output::json(&found.policies)?,
+            Some(name) => {
+                let policy = found.policies.iter().find(|policy| policy.name == *name).ok_or_else(|| {
+                    let names = found.policies.iter().map(|policy| policy.name.as_str()).collect::<Vec<_>>();
+                    Error::new(Kind::Usage, format!("this migration has no policy named `{name}`"))
+                        .hint(format!("It has: {}.", if names.is_empty() { "none".into() } else { names.join(", ") }))
+                })?;
+                output::json(&policy.document)?;
+            }
+        }
+        found.notes.iter().for_each(|note| output::note(format!("note: {note}")));
+        Ok(ExitCode::SUCCESS)
     }
 }

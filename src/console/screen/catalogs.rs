@@ -26,16 +26,24 @@ impl Catalogs {
         let shown =
             host.config.catalogs.iter().filter(|(name, _)| world.demo.is_none() || world.service.is_local(name));
         let item = |(name, settings): (&String, &crate::config::CatalogConfig)| {
-            let given =
-                [("profile", &settings.profile), ("region", &settings.region), ("catalog", &settings.catalog_id)];
+            let given = [
+                ("at", &settings.uri),
+                ("warehouse", &settings.warehouse),
+                ("profile", &settings.profile),
+                ("role", &settings.role_arn),
+                ("region", &settings.region),
+                ("catalog", &settings.catalog_id),
+            ];
             let given = given.iter().filter_map(|(what, value)| Some(format!("{what} {}", value.as_ref()?)));
             let place = match given.collect::<Vec<_>>().join(", ") {
                 _ if world.service.is_local(name) => host.home.lake.display().to_string(),
                 given if given.is_empty() => "the AWS account of the environment".into(),
                 given => given,
             };
-            let kind = format!("{:?}", settings.catalog_type).to_lowercase();
-            let notes = vec![note("Where", &place), note("Set in", host.home.config_file.display().to_string())];
+            let kind = settings.catalog_type.to_string();
+            let origin = host.config.borrowed.get(name).cloned();
+            let origin = origin.unwrap_or_else(|| host.home.config_file.display().to_string());
+            let notes = vec![note("Where", &place), note("Set in", origin)];
             Item { key: name.clone(), cells: vec![name.into(), kind.into(), place.into()], notes, value: () }
         };
         let mut list = List::new(vec![Column::text("CATALOG", 16), Column::text("TYPE", 8), Column::path("WHERE", 10)]);

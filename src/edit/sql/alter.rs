@@ -46,6 +46,7 @@ pub fn clause(cursor: &mut Cursor) -> Parsed<Clause> {
             let (terms, (direction, nulls)) = (cursor.enclosed(Cursor::term)?, direction(cursor)?);
             Clause::OrderBy(terms.into_iter().map(|term| SortKey { term, direction, nulls }).collect())
         }
+        "SET" if cursor.sees("SNAPSHOT") => Clause::SetRetention(set(cursor)?),
         "SET" => Clause::SetProperties(set(cursor)?),
         "UNSET TBLPROPERTIES" => {
             cursor.take("IF EXISTS");

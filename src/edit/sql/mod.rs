@@ -55,22 +55,51 @@ pub struct Create {
 
 #[derive(Clone, Debug)]
 pub enum Clause {
-    AddColumns { columns: Vec<(Column, Option<Place>)>, if_not_exists: bool },
-    DropColumns { paths: Vec<Path>, if_exists: bool },
-    RenameColumn { from: Path, to: Path },
+    AddColumns {
+        columns: Vec<(Column, Option<Place>)>,
+        if_not_exists: bool,
+    },
+    DropColumns {
+        paths: Vec<Path>,
+        if_exists: bool,
+    },
+    RenameColumn {
+        from: Path,
+        to: Path,
+    },
     Retype(Column),
     MakeOptional(Path),
     Comment(Path, String),
     Move(Path, Place),
-    EnforceColumn { column: Column, archive: bool },
-    EnforceRename { from: Path, to: Path, comment: Option<String> },
-    AddPartitionField { term: Term, name: Option<String> },
+    EnforceColumn {
+        column: Column,
+        archive: bool,
+    },
+    EnforceRename {
+        from: Path,
+        to: Path,
+        comment: Option<String>,
+    },
+    AddPartitionField {
+        term: Term,
+        name: Option<String>,
+    },
     DropPartitionField(Term),
     OrderBy(Vec<SortKey>),
     SetProperties(Vec<Property>),
+    /// Properties too, but for a table whose service has a setting of its own for them.
+    SetRetention(Vec<Property>),
     UnsetProperties(Vec<(usize, String)>),
-    CreateTag { name: String, snapshot: Option<i64>, retain_ms: Option<i64>, if_not_exists: bool },
-    DropTag { name: String, if_exists: bool },
+    CreateTag {
+        name: String,
+        snapshot: Option<i64>,
+        retain_ms: Option<i64>,
+        if_not_exists: bool,
+    },
+    DropTag {
+        name: String,
+        if_exists: bool,
+    },
     Rollback(i64),
 }
 

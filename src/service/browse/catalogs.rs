@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use futures::StreamExt;
-use rusqlite::{Connection, OpenFlags};
 
 use crate::config::CatalogType;
 use crate::error::{Error, Kind, Result};
@@ -34,7 +33,7 @@ pub struct Listed {
 
 #[derive(Clone, Debug)]
 pub struct Identity {
-    /// `None` if STS would not say.
+    /// The address of a catalog that is in no AWS account. `None` if STS would not say.
     pub account: Option<String>,
     pub region: String,
 }
@@ -67,22 +66,24 @@ impl Service {
 
     pub async fn identity(&self, catalog: &str) -> Result<Identity> {
         let aws = self.host.aws(catalog)?;
+        if matches!(aws.settings.catalog_type, CatalogType::Rest | CatalogType::Sqlite) {
+            return Ok(Identity { account: aws.settings.uri.clone(), region: String::new() });
+        }
         let config = aws.sdk_config().await?;
-        let account = match &aws.settings.catalog_id {
-            Some(id) => Some(id.clone()),
-            None => {
-                let reply = Box::pin(aws_sdk_sts::Client::new(config).get_caller_identity().send()).await;
-                reply.ok().and_then(|reply| reply.account)
-            }
+        let owner = aws.settings.table_bucket().map(|bucket| bucket.account.to_owned());
+        let account = match owner.or(aws.settings.catalog_id.clone()) {
+            Some(id) => Some(id),
+            None => aws.session.caller().await.ok().map(|caller| caller.account),
         };
         Ok(Identity { account, region: config.region().map(ToString::to_string).unwrap_or_default() })
     }
 
     pub async fn databases(&self, catalog: &str, mut found: impl FnMut(Vec<Database>)) -> Result<()> {
-        if self.is_local(catalog) {
-            let lake = &self.host.home.lake;
-            let mut names = subfolders(&lake.join("hive"))?;
-            names.extend(local_iceberg_tables(lake)?.into_iter().map(|(database, ..)| database));
+        if let Some(directory) = self.host.catalog(catalog)?.directory() {
+            let mut names = BTreeSet::from_iter(directory.namespaces().await?);
+            if self.is_local(catalog) {
+                names.extend(subfolders(&self.host.home.lake.join("hive"))?);
+            }
             found(names.into_iter().map(|name| Database { name, ..Default::default() }).collect());
             return Ok(());
         }
@@ -94,7 +95,7 @@ impl Service {
                 let reply = Box::pin(request.set_next_token(token.clone()).send()).await;
                 reply.map_err(|failure| classify("glue:GetDatabases", catalog, failure))
             };
-            let page = aws.traffic.persist("Glue", request).await?;
+            let page = aws.persist("Glue", request).await?;
             let database = |database: aws_sdk_glue::types::Database| Database {
                 name: database.name,
                 location: database.location_uri.unwrap_or_default(),
@@ -116,16 +117,27 @@ impl Service {
         }
         let mut outcome = Ok(());
         for database in &names {
-            let listed = match self.is_local(catalog) {
-                true => self.local_tables(catalog, database, &mut found).await,
-                false => self.glue_tables(catalog, database, &mut found).await,
-            };
-            match listed {
+            match self.tables_of(catalog, database, &mut found).await {
                 Err(error) if error.kind == Kind::Io => return Err(error),
                 listed => outcome = outcome.and(listed),
             }
         }
         outcome
+    }
+
+    async fn tables_of(&self, catalog: &str, database: &str, found: &mut impl FnMut(Vec<Listed>)) -> Result<()> {
+        let opened = self.host.catalog(catalog)?;
+        let Some(directory) = opened.directory() else { return self.glue_tables(catalog, database, found).await };
+        let listed = |(name, location)| {
+            Listed::bare(
+                TableName { catalog: catalog.into(), namespace: database.into(), name },
+                "Iceberg",
+                None,
+                location,
+            )
+        };
+        found(directory.tables(database).await?.into_iter().map(listed).collect());
+        if self.is_local(catalog) { self.local_hive_tables(catalog, database, found).await } else { Ok(()) }
     }
 
     async fn glue_tables(&self, catalog: &str, database: &str, found: &mut impl FnMut(Vec<Listed>)) -> Result<()> {
@@ -137,7 +149,7 @@ impl Service {
                 let reply = Box::pin(request.set_next_token(token.clone()).send()).await;
                 reply.map_err(|failure| classify("glue:GetTables", database, failure))
             };
-            let page = aws.traffic.persist("Glue", request).await?;
+            let page = aws.persist("Glue", request).await?;
             let listed = |table: &aws_sdk_glue::types::Table| {
                 let name = TableName { catalog: catalog.into(), namespace: database.into(), name: table.name().into() };
                 match table.target_table() {
@@ -153,15 +165,14 @@ impl Service {
         }
     }
 
-    async fn local_tables(&self, catalog: &str, database: &str, found: &mut impl FnMut(Vec<Listed>)) -> Result<()> {
+    async fn local_hive_tables(
+        &self,
+        catalog: &str,
+        database: &str,
+        found: &mut impl FnMut(Vec<Listed>),
+    ) -> Result<()> {
         let (lake, store) = (&self.host.home.lake, &Store::new(self.host.aws(catalog)?));
         let named = |name| TableName { catalog: catalog.into(), namespace: database.into(), name };
-        let iceberg = local_iceberg_tables(lake)?.into_iter().filter(|(namespace, ..)| namespace == database);
-        let listed = |(_, name, metadata): (String, String, String)| {
-            let location = metadata.rsplit_once("/metadata/").map_or("", |(table, _)| table).into();
-            Listed::bare(named(name), "Iceberg", None, location)
-        };
-        found(iceberg.map(listed).collect());
         let parent = &lake.join("hive").join(database);
         let read = |name: String| async move {
             let entry = async { folder::entry(store, &location::of_path(&parent.join(&name))?, None).await };
@@ -188,22 +199,4 @@ fn subfolders(parent: &Path) -> Result<BTreeSet<String>> {
         .filter_map(|entry| entry.file_name().into_string().ok())
         .filter(|name| !location::is_hidden(name))
         .collect())
-}
-
-/// Each table's database, name and metadata file.
-fn local_iceberg_tables(lake: &Path) -> Result<Vec<(String, String, String)>> {
-    let file = lake.join("catalog.db");
-    if !file.exists() {
-        return Ok(Vec::new());
-    }
-    let connection = Connection::open_with_flags(&file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    connection.busy_timeout(std::time::Duration::from_secs(30))?;
-    // The file exists a moment before its tables do.
-    if !connection.table_exists(None::<&str>, "iceberg_tables")? {
-        return Ok(Vec::new());
-    }
-    let query = "SELECT table_namespace, table_name, coalesce(metadata_location, '') FROM iceberg_tables
-        WHERE catalog_name = 'local' ORDER BY 1, 2";
-    let mut statement = connection.prepare(query)?;
-    Ok(statement.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
 }

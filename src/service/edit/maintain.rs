@@ -57,15 +57,21 @@ impl Service {
         let table = self.maintainable(name).await?;
         let retention = match (min_snapshots, max_age_seconds) {
             (Some(min_snapshots), Some(max_age_seconds)) => Retention { min_snapshots, max_age_seconds },
-            _ => table.retention().map(|own| Retention {
-                min_snapshots: min_snapshots.unwrap_or(own.min_snapshots),
-                max_age_seconds: max_age_seconds.unwrap_or(own.max_age_seconds),
-            })?,
+            _ => {
+                let (own, service) = (table.retention()?, table.maintenance().await?.unwrap_or_default());
+                let kept = service.min_snapshots.map(|count| count as usize);
+                Retention {
+                    min_snapshots: min_snapshots.or(kept).unwrap_or(own.min_snapshots),
+                    max_age_seconds: max_age_seconds
+                        .or(service.max_snapshot_age_seconds)
+                        .unwrap_or(own.max_age_seconds),
+                }
+            }
         };
         Expiry::plan(&table, retention).await.map(|expiry| (table, expiry))
     }
 
-    /// Only reads. What is not given comes from the table's properties.
+    /// Only reads. What is not given comes from the table's service, or else its properties.
     pub async fn plan_expiry(
         &self,
         name: &TableName,

@@ -13,7 +13,7 @@ use crate::error::{Error, Kind, Result};
 use crate::model::TableName;
 use crate::model::text::{moment, shell_word};
 use crate::record::{Migration, Status};
-use crate::table::Table;
+use crate::table::{Keeper, Table};
 
 /// Statements as an operator gave them.
 #[derive(Clone, Debug)]
@@ -46,6 +46,7 @@ async fn subject_of(table: &Table, to_drop_columns: bool) -> Result<Subject> {
             Default::default()
         },
         default_location: None,
+        keeper: table.keeper(),
     })
 }
 
@@ -56,8 +57,13 @@ impl Service {
         Ok(Subject { default_location: Some(table.metadata().location().into()), ..subject_of(&table, true).await? })
     }
 
+    /// Empty where the catalog is to choose.
     async fn new_table_location(&self, name: &TableName, fallback: Option<&str>) -> Result<Option<String>> {
-        let own = match self.host.catalog(&name.catalog)?.default_location(name).await {
+        let catalog = self.host.catalog(&name.catalog)?;
+        if catalog.keeper() != Keeper::Client {
+            return Ok(Some(String::new()));
+        }
+        let own = match catalog.default_location(name).await {
             Err(error) if error.kind == Kind::NotFound => None,
             other => other?,
         };
@@ -83,9 +89,10 @@ impl Service {
                 any(|command| matches!(command, Command::Alter { clause: Clause::DropColumns { .. }, .. }));
             let creates = any(|command| matches!(command, Command::Create(_)));
             let load = async {
-                let mut subject = match Table::load(self.host.catalog(&name.catalog)?, name).await? {
+                let catalog = self.host.catalog(&name.catalog)?;
+                let mut subject = match Table::load(catalog.clone(), name).await? {
                     Some(table) => subject_of(&table, drops_columns).await?,
-                    None => Subject::default(),
+                    None => Subject { keeper: catalog.keeper(), ..Default::default() },
                 };
                 if creates {
                     subject.default_location = self.new_table_location(name, location).await?;
@@ -158,13 +165,18 @@ impl Service {
 
     async fn commit_table(&self, planned: &TablePlan, table: Option<Table>, location: Option<&str>) -> Result<()> {
         match (table, &planned.change) {
-            (Some(mut table), Some(change)) => return table.commit_exactly(change).await,
+            (Some(mut table), Some(change)) => {
+                if !change.updates.is_empty() {
+                    table.commit_exactly(change).await?;
+                }
+                return table.set_maintenance(planned.maintenance).await;
+            }
             (Some(table), None) if planned.drops => table.drop_entry().await?,
             _ => {}
         }
         let Some(metadata) = &planned.after.metadata else { return Ok(()) };
         let catalog = self.host.catalog(&planned.name.catalog)?;
         catalog.ensure_namespace(&planned.name, location).await?;
-        Table::create(catalog, &planned.name, metadata.clone()).await.map(drop)
+        Table::create(catalog, &planned.name, metadata.clone()).await?.set_maintenance(planned.maintenance).await
     }
 }

@@ -7,10 +7,10 @@ use async_trait::async_trait;
 use aws_sdk_glue::types::{self, Column, StorageDescriptor, TableInput};
 use iceberg::spec::{NestedFieldRef, PrimitiveType, TableMetadata, Type};
 
-use super::{Catalog, Change, Outcome, Stored};
+use super::{Catalog, Change, Outcome, Stored, swap, unless};
 use crate::error::{Error, Kind, Result};
 use crate::model::TableName;
-use crate::store::{Attempt, Aws, Store, classify, location};
+use crate::store::{Aws, Store, classify, location};
 
 const METADATA_LOCATION: &str = "metadata_location";
 const MAX_COMMENT_BYTES: usize = 255;
@@ -30,29 +30,7 @@ impl GlueCatalog {
     }
 
     async fn entry(&self, name: &TableName) -> Result<Option<types::Table>> {
-        match self.aws.get_table(&name.namespace, &name.name).await {
-            Err(error) if error.kind == Kind::NotFound => Ok(None),
-            other => other.map(Some),
-        }
-    }
-
-    /// Sends a write again only if it was throttled, and so is known not to have happened.
-    async fn write<F>(&self, next: Stored, send: impl Fn() -> F) -> Result<Outcome>
-    where
-        F: Future<Output = Result<(), Attempt>>,
-    {
-        let once = || async {
-            match send().await {
-                Err(Attempt::Broken(cause)) => Ok(Some(cause)),
-                other => other.map(|()| None),
-            }
-        };
-        match self.aws.traffic.persist("Glue", once).await {
-            Ok(None) => Ok(Outcome::Committed(next.into())),
-            Ok(Some(cause)) => Ok(Outcome::Unknown { tried: Some(next.location), cause }),
-            Err(error) if error.kind == Kind::Conflict => Ok(Outcome::Conflict { tried: Some(next.location) }),
-            Err(error) => Err(error),
-        }
+        unless(Kind::NotFound, self.aws.get_table(&name.namespace, &name.name).await)
     }
 }
 
@@ -83,11 +61,13 @@ impl Catalog for GlueCatalog {
             let request = glue.get_database().set_catalog_id(self.catalog_id()).name(&name.namespace);
             Box::pin(request.send()).await.map_err(|failure| classify("glue:GetDatabase", &name.namespace, failure))
         };
-        let database = self.aws.traffic.persist("Glue", request).await.map_err(|error| match error.kind {
+        let database = self.aws.persist("Glue", request).await.map_err(|error| match error.kind {
             Kind::NotFound => error.hint("Create the database first, or check its name."),
             _ => error,
         })?;
         let folder = database.database.and_then(|database| database.location_uri).filter(|uri| !uri.is_empty());
+        let warehouse = self.aws.settings.warehouse.as_deref().map(|root| root.trim_end_matches('/'));
+        let folder = folder.or(warehouse.map(|root| format!("{root}/{}.db", name.namespace)));
         Ok(folder.and_then(|folder| location::normalize(&folder).ok()).map(|folder| format!("{folder}/{}", name.name)))
     }
 
@@ -103,7 +83,7 @@ impl Catalog for GlueCatalog {
             let request = glue.create_database().set_catalog_id(self.catalog_id()).database_input(input.clone());
             Box::pin(request.send()).await.map_err(|failure| classify("glue:CreateDatabase", &name.namespace, failure))
         };
-        match self.aws.traffic.persist("Glue", request).await {
+        match self.aws.persist("Glue", request).await {
             Err(error) if error.kind != Kind::Conflict => Err(error),
             _ => Ok(()),
         }
@@ -131,7 +111,7 @@ impl Catalog for GlueCatalog {
                 .map(drop)
                 .map_err(|failure| classify("glue:CreateTable", &resource(name), failure))
         };
-        self.write(first, send).await
+        swap(&self.aws, "Glue", first, send).await
     }
 
     async fn commit(&self, name: &TableName, base: &Stored, change: &Change) -> Result<Outcome> {
@@ -155,7 +135,7 @@ impl Catalog for GlueCatalog {
                 .map(drop)
                 .map_err(|failure| classify("glue:UpdateTable", &resource(name), failure))
         };
-        self.write(next, send).await
+        swap(&self.aws, "Glue", next, send).await
     }
 
     async fn drop_table(&self, name: &TableName) -> Result<()> {
@@ -165,7 +145,7 @@ impl Catalog for GlueCatalog {
                 glue.delete_table().set_catalog_id(self.catalog_id()).database_name(&name.namespace).name(&name.name);
             Box::pin(request.send()).await.map_err(|failure| classify("glue:DeleteTable", &resource(name), failure))
         };
-        match self.aws.traffic.persist("Glue", request).await {
+        match self.aws.persist("Glue", request).await {
             Err(error) if error.kind != Kind::NotFound => Err(error),
             _ => Ok(()),
         }

@@ -1,18 +1,27 @@
 //! What hiberg needs of an Iceberg catalog. The iceberg crate's catalogs cannot carry overwrites or schema changes.
 
 mod glue;
+mod rest;
+mod s3tables;
+mod site;
 mod sqlite;
 
 use async_trait::async_trait;
 pub use glue::GlueCatalog;
 use iceberg::spec::{FormatVersion, TableMetadata};
+pub use rest::RestCatalog;
+pub use s3tables::S3TablesCatalog;
+pub use site::{Keeper, Site};
 pub use sqlite::SqliteCatalog;
 
 use super::paths::Paths;
-use super::{Change, Refs, refs};
-use crate::error::{Error, Result};
+use super::{Change, Maintenance, Refs, refs};
+use crate::error::{Error, Kind, Result};
 use crate::model::{TableName, json};
-use crate::store::Store;
+use crate::store::{Attempt, Aws, Store};
+
+/// The UUID that we gave a table, where the server gives it another.
+const CREATED_AS: &str = "hiberg.created-as";
 
 #[derive(Clone, Debug)]
 pub struct Stored {
@@ -40,6 +49,20 @@ pub enum Outcome {
 pub trait Catalog: Send + Sync {
     fn store(&self) -> &Store;
 
+    /// The store for a table that has been loaded or created, which may have credentials of its own.
+    fn store_for(&self, _name: &TableName) -> Store {
+        self.store().clone()
+    }
+
+    fn keeper(&self) -> Keeper {
+        Keeper::Client
+    }
+
+    /// `None` for Glue, whose listings tell more than names.
+    fn directory(&self) -> Option<&dyn Directory> {
+        None
+    }
+
     /// Whether anything has this name, be it an Iceberg table or not.
     async fn exists(&self, name: &TableName) -> Result<bool>;
 
@@ -60,10 +83,60 @@ pub trait Catalog: Send + Sync {
     async fn commit(&self, name: &TableName, base: &Stored, change: &Change) -> Result<Outcome>;
 
     async fn drop_table(&self, name: &TableName) -> Result<()>;
+
+    async fn maintenance(&self, _name: &TableName) -> Result<Option<Maintenance>> {
+        Ok(None)
+    }
+
+    async fn set_maintenance(&self, _name: &TableName, _change: Maintenance) -> Result<()> {
+        Ok(())
+    }
+
+    /// After how many days the service removes a file that no table refers to, if it does.
+    async fn days_to_removal(&self) -> Result<Option<i32>> {
+        Ok(None)
+    }
+}
+
+/// The names in a catalog. The levels of a namespace are joined with dots.
+#[async_trait]
+pub trait Directory: Send + Sync {
+    async fn has_namespace(&self, namespace: &str) -> Result<bool>;
+
+    async fn namespaces(&self) -> Result<Vec<String>>;
+
+    /// Each name with the table's location, which is empty where the listing does not tell it.
+    async fn tables(&self, namespace: &str) -> Result<Vec<(String, String)>>;
+}
+
+/// Points an AWS catalog at `next`. Sends again only if it was throttled, and so is known not to have happened.
+async fn swap<F>(aws: &Aws, service: &str, next: Stored, send: impl Fn() -> F) -> Result<Outcome>
+where
+    F: Future<Output = Result<(), Attempt>>,
+{
+    match aws.persist(service, || async { Attempt::at_most_once(send().await) }).await {
+        Ok(Ok(())) => Ok(Outcome::Committed(next.into())),
+        Ok(Err(cause)) => Ok(Outcome::Unknown { tried: Some(next.location), cause }),
+        Err(error) if error.kind == Kind::Conflict => Ok(Outcome::Conflict { tried: Some(next.location) }),
+        Err(error) => Err(error),
+    }
+}
+
+/// `None` in place of an error of this kind.
+fn unless<T>(kind: Kind, outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind == kind => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 /// The metadata files of catalogs that keep only a pointer to them.
 impl Stored {
+    pub(super) fn was_created_from(&self, first: &TableMetadata) -> bool {
+        self.metadata.uuid() == first.uuid()
+            || self.metadata.properties().get(CREATED_AS) == Some(&first.uuid().to_string())
+    }
+
     async fn read(store: &Store, location: &str) -> Result<Self> {
         let mut bytes = store.get(location).await?.to_vec();
         if bytes.starts_with(&[0x1f, 0x8b]) {

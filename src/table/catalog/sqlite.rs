@@ -1,4 +1,4 @@
-//! The embedded catalog: SQLite, in the layout of PyIceberg's `SqlCatalog`.
+//! SQLite in the layout of PyIceberg's `SqlCatalog`: the embedded catalog, or a file that PyIceberg keeps.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,14 +7,14 @@ use async_trait::async_trait;
 use iceberg::spec::TableMetadata;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Catalog, Change, Outcome, Stored};
+use super::{Catalog, Change, Directory, Outcome, Stored};
+use crate::config::CatalogConfig;
 use crate::error::{Error, Result};
 use crate::model::TableName;
 use crate::store::{Store, location};
 
 /// Kept in SQLite's `user_version`. A file that PyIceberg made has 0, and the same layout.
 const FORMAT_VERSION: u32 = 1;
-const CATALOG_NAME: &str = "local";
 const THE_TABLE: &str = "catalog_name = ?1 AND table_namespace = ?2 AND table_name = ?3";
 
 const LAYOUT: &str = "
@@ -34,30 +34,59 @@ const LAYOUT: &str = "
         PRIMARY KEY (catalog_name, namespace, property_key));";
 
 pub struct SqliteCatalog {
-    lake: PathBuf,
+    file: PathBuf,
+    /// What the catalog is called in its file, which can hold several.
+    name: String,
+    warehouse: Option<String>,
+    /// Another program's file may use `user_version` for its own ends.
+    is_embedded: bool,
     store: Store,
 }
 
 impl SqliteCatalog {
     pub fn new(lake: &Path, store: Store) -> Self {
-        Self { lake: lake.into(), store }
+        Self { file: lake.join("catalog.db"), name: "local".into(), warehouse: None, is_embedded: true, store }
     }
 
-    fn file(&self) -> PathBuf {
-        self.lake.join("catalog.db")
+    pub fn configured(name: &str, settings: &CatalogConfig, store: Store) -> Self {
+        let (file, warehouse) = (settings.sqlite_file().unwrap_or_default(), settings.warehouse.clone());
+        Self { file, name: settings.catalog_name.clone().unwrap_or(name.into()), warehouse, is_embedded: false, store }
+    }
+
+    fn open(&self) -> Result<Connection> {
+        let open = || {
+            let connection = Connection::open(&self.file)?;
+            connection.busy_timeout(Duration::from_secs(30))?;
+            // Opening reads nothing, so a file of another kind would fail later, and without its name.
+            connection.table_exists(None::<&str>, "iceberg_tables").map(|_| connection)
+        };
+        open().map_err(|cause| Error::from(cause).about(self.file.display()).hint("Check that file and its disk."))
+    }
+
+    /// Rows of one text column. Makes no file and no table.
+    fn select(&self, query: &str, parameters: &[&str]) -> Result<Vec<String>> {
+        let connection = if self.file.exists() { self.open()? } else { return Ok(Vec::new()) };
+        // The file exists a moment before its tables do.
+        if !connection.table_exists(None::<&str>, "iceberg_namespace_properties")? {
+            return Ok(Vec::new());
+        }
+        let parameters = rusqlite::params_from_iter([self.name.as_str()].into_iter().chain(parameters.iter().copied()));
+        let mut statement = connection.prepare(query)?;
+        Ok(statement.query_map(parameters, |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
     fn connect(&self) -> Result<Connection> {
-        std::fs::create_dir_all(&self.lake).map_err(|cause| Error::io(self.lake.display(), cause))?;
-        let connection = Connection::open(self.file())?;
-        connection.busy_timeout(Duration::from_secs(30))?;
+        let folder = self.file.parent().unwrap_or(&self.file);
+        std::fs::create_dir_all(folder).map_err(|cause| Error::io(folder.display(), cause))?;
+        let connection = self.open()?;
         match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
+            _ if !self.is_embedded => connection.execute_batch(LAYOUT)?,
             0 => connection
                 .execute_batch(&format!("BEGIN IMMEDIATE; {LAYOUT} PRAGMA user_version = {FORMAT_VERSION}; COMMIT"))?,
             FORMAT_VERSION => {}
             newer => {
                 return Err(Error::newer_format(
-                    format!("the local lake {}", self.file().display()),
+                    format!("the local lake {}", self.file.display()),
                     newer,
                     FORMAT_VERSION,
                 ));
@@ -67,19 +96,44 @@ impl SqliteCatalog {
     }
 
     fn metadata_location(&self, name: &TableName) -> Result<Option<String>> {
-        if !self.file().exists() {
+        if !self.file.exists() {
             return Ok(None);
         }
         let query = format!("SELECT metadata_location FROM iceberg_tables WHERE {THE_TABLE}");
-        Ok(self
-            .connect()?
-            .query_row(&query, [CATALOG_NAME, &name.namespace, &name.name], |row| row.get(0))
-            .optional()?)
+        Ok(self.connect()?.query_row(&query, [&self.name, &name.namespace, &name.name], |row| row.get(0)).optional()?)
+    }
+}
+
+#[async_trait]
+impl Directory for SqliteCatalog {
+    async fn has_namespace(&self, namespace: &str) -> Result<bool> {
+        Ok(self.namespaces().await?.iter().any(|known| known == namespace))
+    }
+
+    async fn namespaces(&self) -> Result<Vec<String>> {
+        let query = "SELECT table_namespace FROM iceberg_tables WHERE catalog_name = ?1
+            UNION SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = ?1 AND ?2 = 'false'";
+        // The embedded catalog makes a namespace along with its first table, and shows it as long as it has one.
+        self.select(query, &[&self.is_embedded.to_string()])
+    }
+
+    async fn tables(&self, namespace: &str) -> Result<Vec<(String, String)>> {
+        let query = "SELECT json_array(table_name, coalesce(metadata_location, '')) FROM iceberg_tables
+            WHERE catalog_name = ?1 AND table_namespace = ?2 ORDER BY table_name";
+        let located = |row: String| {
+            let (name, metadata): (String, String) = serde_json::from_str(&row)?;
+            Ok((name, metadata.rsplit_once("/metadata/").map_or("", |(table, _)| table).into()))
+        };
+        self.select(query, &[namespace])?.into_iter().map(located).collect()
     }
 }
 
 #[async_trait]
 impl Catalog for SqliteCatalog {
+    fn directory(&self) -> Option<&dyn Directory> {
+        Some(self)
+    }
+
     fn store(&self) -> &Store {
         &self.store
     }
@@ -89,7 +143,16 @@ impl Catalog for SqliteCatalog {
     }
 
     async fn default_location(&self, name: &TableName) -> Result<Option<String>> {
-        location::of_path(&self.lake.join("iceberg").join(&name.namespace).join(&name.name)).map(Some)
+        if self.is_embedded {
+            let folder = self.file.with_file_name("iceberg").join(&name.namespace);
+            return location::of_path(&folder.join(&name.name)).map(Some);
+        }
+        let query = "SELECT property_value FROM iceberg_namespace_properties
+            WHERE catalog_name = ?1 AND namespace = ?2 AND property_key = 'location'";
+        let in_warehouse =
+            self.warehouse.as_ref().map(|root| format!("{}/{}", root.trim_end_matches('/'), name.namespace));
+        let folder = self.select(query, &[&name.namespace])?.pop().or(in_warehouse);
+        folder.map(|folder| Ok(format!("{}/{}", location::resolve(&folder)?, name.name))).transpose()
     }
 
     async fn load(&self, name: &TableName) -> Result<Option<Stored>> {
@@ -105,11 +168,11 @@ impl Catalog for SqliteCatalog {
         let transaction = connection.transaction()?;
         transaction.execute(
             "INSERT OR IGNORE INTO iceberg_namespace_properties VALUES (?1, ?2, 'exists', 'true')",
-            [CATALOG_NAME, &name.namespace],
+            [&self.name, &name.namespace],
         )?;
         let inserted = transaction.execute(
             "INSERT OR IGNORE INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location) VALUES (?1, ?2, ?3, ?4)",
-            [CATALOG_NAME, &name.namespace, &name.name, &first.location],
+            [&self.name, &name.namespace, &name.name, &first.location],
         )?;
         transaction.commit()?;
         Ok(if inserted == 1 {
@@ -123,7 +186,7 @@ impl Catalog for SqliteCatalog {
         let next = base.write_next(&self.store, change).await?;
         let swapped = self.connect()?.execute(
             &format!("UPDATE iceberg_tables SET metadata_location = ?5, previous_metadata_location = ?4 WHERE {THE_TABLE} AND metadata_location = ?4"),
-            params![CATALOG_NAME, name.namespace, name.name, base.location, next.location],
+            params![self.name, name.namespace, name.name, base.location, next.location],
         )?;
         Ok(if swapped == 1 {
             Outcome::Committed(next.into())
@@ -135,7 +198,7 @@ impl Catalog for SqliteCatalog {
     async fn drop_table(&self, name: &TableName) -> Result<()> {
         self.connect()?.execute(
             &format!("DELETE FROM iceberg_tables WHERE {THE_TABLE}"),
-            [CATALOG_NAME, &name.namespace, &name.name],
+            [&self.name, &name.namespace, &name.name],
         )?;
         Ok(())
     }

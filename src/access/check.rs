@@ -1,0 +1,56 @@
+//! One line of `doctor`'s findings.
+
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Status {
+    Ok,
+    Skipped,
+    Warning,
+    Failed,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Check {
+    pub check: String,
+    pub status: Status,
+    pub detail: String,
+    pub next_step: Option<String>,
+}
+
+impl Check {
+    pub fn new(check: &str, status: Status, detail: impl Into<String>) -> Self {
+        Self { check: check.into(), status, detail: detail.into(), next_step: None }
+    }
+
+    pub fn ok(check: &str, detail: impl Into<String>) -> Self {
+        Self::new(check, Status::Ok, detail)
+    }
+
+    pub fn warning(check: &str, detail: impl Into<String>, next_step: &str) -> Self {
+        Self { next_step: Some(next_step.into()), ..Self::new(check, Status::Warning, detail) }
+    }
+
+    pub fn failed(check: &str, error: &Error) -> Self {
+        Self { next_step: error.hint.clone(), ..Self::new(check, Status::Failed, &error.message) }
+    }
+
+    pub fn of<T>(check: &str, outcome: &Result<T>, detail: impl FnOnce(&T) -> String) -> Self {
+        outcome.as_ref().map_or_else(|error| Self::failed(check, error), |value| Self::ok(check, detail(value)))
+    }
+
+    /// For what a migration can do without.
+    pub fn optional(self) -> Self {
+        Self { status: if self.status == Status::Failed { Status::Warning } else { self.status }, ..self }
+    }
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(["ok", "skipped", "warning", "FAILED"][*self as usize])
+    }
+}

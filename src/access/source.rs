@@ -1,0 +1,52 @@
+//! Tries the reads that a migration makes of its source.
+
+use super::{Check, Status, lifecycle};
+use crate::error::Result;
+use crate::hive::{Partition, Source};
+use crate::model::Object;
+use crate::model::text::counted;
+
+/// How many partitions are listed in search of an object to read.
+const PARTITIONS_TRIED: usize = 20;
+
+/// Also returns the folders that hold the source, if they could all be found.
+pub async fn examine(source: &Source) -> (Vec<Check>, Option<Vec<String>>) {
+    let mut checks = vec![Check::ok("source: table", format!("{} at {}", source.name, source.location))];
+    if source.governed {
+        checks.push(Check::warning(
+            "source: Lake Formation",
+            "it governs the source, and its grants and filters do not follow the data to the new table",
+            "Set up the destination's permissions first. hiberg reads S3 itself, so it needs IAM access to the objects.",
+        ));
+    } else if matches!(source.name, crate::model::SourceName::Table(_)) && source.location.starts_with("s3:") {
+        checks.push(Check::ok("source: Lake Formation", "the source is not registered with it"));
+    }
+    let found = source.discover().await;
+    checks.push(Check::of("source: partitions", &found, |found| match source.declared.keys.is_empty() {
+        true => "it has none, and its folder can be listed".into(),
+        false => counted(found.partitions.len() as u64, "partition"),
+    }));
+    let (roots, partitions) = found.ok().map(|found| (found.roots, found.partitions)).unzip();
+    if let Some(partitions) = partitions {
+        checks.push(match first_object(source, partitions).await {
+            Err(error) => Check::failed("source: objects", &error),
+            Ok(None) => Check::new("source: objects", Status::Skipped, "its last partitions hold none to read"),
+            Ok(Some(object)) => Check::of("source: objects", &source.store.read(&object, 0..1).await, |_| {
+                format!("read {}", object.uri)
+            }),
+        });
+    }
+    let folders = roots.clone().unwrap_or(vec![source.location.clone()]);
+    let next_step = "Migrate before it acts. With --source-deletes keep, a sync keeps the rows of expired objects.";
+    checks.extend(lifecycle::examine("source: lifecycle", &source.store, &folders, next_step).await);
+    (checks, roots)
+}
+
+async fn first_object(source: &Source, partitions: Vec<Partition>) -> Result<Option<Object>> {
+    for mut partition in partitions.into_iter().rev().take(PARTITIONS_TRIED) {
+        if let Some(object) = source.objects(&mut partition).await?.into_iter().find(|object| object.size > 0) {
+            return Ok(Some(object));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,100 @@
+//! Tries each write of a migration on an empty table beside the destination, and removes that table again.
+//!
+//! Only a real request shows what bucket policies, key policies and Lake Formation make of it together.
+
+use std::sync::Arc;
+
+use iceberg::TableUpdate;
+use iceberg::spec::{
+    FormatVersion, NestedField, PartitionSpec, PrimitiveType, Schema, SortOrder, TableMetadata, TableMetadataBuilder,
+};
+
+use super::{Check, Status};
+use crate::error::{Error, Result};
+use crate::model::{Settings, TableName};
+use crate::store::{Scope, location};
+use crate::table::paths::Paths;
+use crate::table::{Catalog, Change, Keeper, Maintenance, Table};
+
+/// The property without which a table of the trial's name is someone else's.
+const MARK: &str = "hiberg.trial";
+
+pub fn name_beside(destination: &TableName) -> TableName {
+    TableName { name: format!("{}_hiberg_trial", destination.name), ..destination.clone() }
+}
+
+fn first_metadata(location: String) -> Result<TableMetadata> {
+    let column = NestedField::optional(1, "trial", PrimitiveType::Int.into());
+    let schema = Schema::builder().with_fields([column.into()]).build()?;
+    let (spec, order, mark) =
+        (PartitionSpec::unpartition_spec(), SortOrder::unsorted_order(), (MARK.into(), "made".into()));
+    Ok(TableMetadataBuilder::new(schema, spec, order, location, FormatVersion::V2, [mark].into())?.build()?.metadata)
+}
+
+/// `folder` is the destination's location, unless the catalog chooses that.
+pub async fn run(catalog: Arc<dyn Catalog>, destination: &TableName, folder: Option<&str>) -> Result<Vec<Check>> {
+    let name = name_beside(destination);
+    let first = first_metadata(folder.map(|folder| format!("{folder}/hiberg-trial")).unwrap_or_default())?;
+    if let Some(left) = Table::load(catalog.clone(), &name).await? {
+        if !left.metadata().properties().contains_key(MARK) {
+            return Err(Error::refused(format!("{name} exists, and is not hiberg's")).hint("Rename it to try writes."));
+        }
+        remove(&left).await?;
+    }
+    let created = Table::create(catalog.clone(), &name, first.clone()).await;
+    let mut checks = vec![Check::of("destination: create", &created, |_| format!("made the empty table {name}"))];
+    let Ok(mut table) = created else {
+        if catalog.keeper() == Keeper::Client {
+            let draft = Table::draft(catalog, &name, first);
+            checks.extend(try_storage(&draft).await);
+            checks
+                .push(Check::of("destination: delete", &delete_files(&draft).await, |()| "its files are gone".into()));
+        }
+        checks.push(Check::new("destination: commit", Status::Skipped, "that takes a table"));
+        return Ok(checks);
+    };
+    let updates = vec![TableUpdate::SetProperties { updates: [(MARK.into(), "changed".into())].into() }];
+    let committed = table.commit(&Change { updates, ..Change::on(table.metadata()) }).await;
+    checks.push(Check::of("destination: commit", &committed, |()| "changed it".into()));
+    if table.keeper() == Keeper::S3Tables {
+        let set = table.set_maintenance(Maintenance::during_migration(&Settings::default())).await;
+        checks.push(Check::of("destination: maintenance", &set, |()| "switched its compaction off".into()));
+    }
+    checks.extend(try_storage(&table).await);
+    checks.push(Check::of("destination: delete", &remove(&table).await, |()| "dropped it, with its files".into()));
+    Ok(checks)
+}
+
+async fn try_storage(table: &Table) -> Vec<Check> {
+    let (store, paths) = (table.store(), Paths::of(table.metadata()));
+    let uri = format!("{}/trial.parquet", paths.run_folder("trial"));
+    let written = async { store.put(&uri, "trial".into()).await.and(store.get(&uri).await) }.await;
+    let in_parts = async {
+        store.rehearse_upload(&uri).await?;
+        store.abort_uploads(&paths.data_prefix()).await
+    };
+    vec![
+        Check::of("destination: write and read", &written, |_| format!("an object in {}", table.metadata().location())),
+        Check::of("destination: large files", &in_parts.await, |()| "began an upload in parts, and aborted it".into()),
+    ]
+}
+
+async fn remove(table: &Table) -> Result<()> {
+    // Credentials that a catalog vends may end with the table. Its metadata stays as long as its entry does.
+    let files = files_of(table).await;
+    table.drop_entry().await.map_err(|error| error.about("the trial's table is left behind"))?;
+    table.store().delete(files?).await
+}
+
+async fn delete_files(table: &Table) -> Result<()> {
+    table.store().delete(files_of(table).await?).await
+}
+
+async fn files_of(table: &Table) -> Result<Vec<String>> {
+    let (paths, mut files) = (Paths::of(table.metadata()), table.metadata_files());
+    for folder in [paths.data_folder(), paths.metadata_folder()].iter().filter(|uri| !location::is_managed(uri)) {
+        let listed = table.store().list(folder, Scope::Tree).await?.objects.into_iter().map(|object| object.uri);
+        files.extend(listed.filter(|uri| paths.is_ours(uri)));
+    }
+    Ok(files)
+}

@@ -1,0 +1,200 @@
+//! One catalog's settings. They hold secrets only by reference, so they can be stored and sent to a worker.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Secret;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CatalogType {
+    #[default]
+    Glue,
+    S3Tables,
+    Rest,
+    Sqlite,
+    #[serde(skip_deserializing)]
+    Local,
+}
+
+/// Server-side encryption.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Sse {
+    #[serde(rename = "AES256")]
+    S3,
+    #[serde(rename = "aws:kms")]
+    Kms,
+    #[serde(rename = "customer")]
+    Customer,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields, default)]
+pub struct CatalogConfig {
+    #[serde(rename = "type")]
+    pub catalog_type: CatalogType,
+    pub read_only: bool,
+    /// A table bucket's ARN, the name that a REST catalog knows, or else the folder for new tables.
+    pub warehouse: Option<String>,
+    /// A REST catalog's address, or a SQLite catalog's file.
+    pub uri: Option<String>,
+    /// What a SQLite catalog is called in its file.
+    pub catalog_name: Option<String>,
+    pub catalog_id: Option<String>,
+    pub glue_endpoint: Option<String>,
+
+    // The fields of a `Login`. Flattening one in would lose the line numbers of mistakes.
+    pub profile: Option<String>,
+    pub region: Option<String>,
+    pub endpoint: Option<String>,
+    pub access_key_id: Option<Secret>,
+    pub secret_access_key: Option<Secret>,
+    pub session_token: Option<Secret>,
+    pub role_arn: Option<String>,
+    pub external_id: Option<String>,
+    pub session_name: Option<String>,
+
+    /// What differs for S3.
+    pub s3: Login,
+    pub requester_pays: bool,
+    pub sse: Option<Sse>,
+    /// A KMS key, or the reference to a customer's key.
+    pub sse_key: Option<String>,
+    pub sse_context: BTreeMap<String, String>,
+
+    pub prefix: Option<String>,
+    pub token: Option<Secret>,
+    pub client_id: Option<String>,
+    pub client_secret: Option<Secret>,
+    pub oauth2_server_uri: Option<String>,
+    pub scope: Option<String>,
+    pub audience: Option<String>,
+    pub resource: Option<String>,
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+    /// The service name with which requests are signed. Without one they are not.
+    pub signing_name: Option<String>,
+    /// Each value is text, or the reference to a secret.
+    pub headers: BTreeMap<String, String>,
+    pub ca_bundle: Option<String>,
+    pub client_certificate: Option<String>,
+    pub client_key: Option<Secret>,
+    pub vended_credentials: Option<bool>,
+}
+
+/// Who calls AWS, and where.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields, default)]
+pub struct Login {
+    pub profile: Option<String>,
+    pub region: Option<String>,
+    pub endpoint: Option<String>,
+    pub access_key_id: Option<Secret>,
+    pub secret_access_key: Option<Secret>,
+    pub session_token: Option<Secret>,
+    pub role_arn: Option<String>,
+    pub external_id: Option<String>,
+    pub session_name: Option<String>,
+}
+
+impl Login {
+    /// The same, without what says only where to call.
+    pub fn identity(&self) -> Self {
+        Self { region: None, endpoint: None, ..self.clone() }
+    }
+}
+
+/// The parts of `arn:aws:s3tables:REGION:ACCOUNT:bucket/NAME`.
+pub struct TableBucket<'a> {
+    pub arn: &'a str,
+    pub region: &'a str,
+    pub account: &'a str,
+}
+
+impl CatalogConfig {
+    pub fn login(&self) -> Login {
+        let this = self.clone();
+        Login {
+            profile: this.profile,
+            region: self.table_bucket().map(|bucket| bucket.region.to_owned()).or(this.region),
+            endpoint: this.endpoint,
+            access_key_id: this.access_key_id,
+            secret_access_key: this.secret_access_key,
+            session_token: this.session_token,
+            role_arn: this.role_arn,
+            external_id: this.external_id,
+            session_name: this.session_name,
+        }
+    }
+
+    /// An S3 endpoint is no part of this: STS is not to be found there.
+    pub fn s3_login(&self) -> Login {
+        let (own, s3) = (self.login(), self.s3.identity());
+        let identity = if s3 == Login::default() { own.identity() } else { s3 };
+        Login { region: self.s3.region.clone().or(own.region), endpoint: own.endpoint, ..identity }
+    }
+
+    pub fn table_bucket(&self) -> Option<TableBucket<'_>> {
+        let arn = self.warehouse.as_deref().filter(|_| self.catalog_type == CatalogType::S3Tables)?;
+        match arn.split(':').collect::<Vec<_>>()[..] {
+            ["arn", _, "s3tables", region, account, path] if !region.is_empty() => {
+                let name = path.strip_prefix("bucket/")?;
+                (!name.is_empty() && !name.contains('/')).then_some(TableBucket { arn, region, account })
+            }
+            _ => None,
+        }
+    }
+
+    /// SQLAlchemy's `sqlite:///relative` and `sqlite:////absolute`, or a plain path.
+    pub fn sqlite_file(&self) -> Option<PathBuf> {
+        let uri = self.uri.as_deref()?;
+        let path = match uri.split_once("://") {
+            Some((scheme, rest)) if scheme.starts_with("sqlite") => rest.strip_prefix('/')?.split('?').next()?,
+            Some(_) => return None,
+            None => uri,
+        };
+        (!matches!(path, "" | ":memory:")).then(|| super::home::expanded(path))
+    }
+
+    /// S3 Tables also speaks the REST protocol, but its maintenance can be switched off only through its own API.
+    pub(super) fn prefer_native_api(mut self) -> Self {
+        let host = self.uri.as_deref().and_then(|uri| Some(reqwest::Url::parse(uri).ok()?.host_str()?.to_owned()));
+        let is_s3_tables = host.is_some_and(|host| host.starts_with("s3tables.") && host.contains(".amazonaws.com"));
+        if self.catalog_type == CatalogType::Rest && is_s3_tables {
+            (self.catalog_type, self.uri, self.signing_name) = (CatalogType::S3Tables, None, None);
+        }
+        self
+    }
+}
+
+impl std::fmt::Display for CatalogType {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_survive_a_trip_to_a_worker_with_their_secrets_still_references() {
+        let text = "sse = 'customer'\nsse-key = 'env:KEY'\ntoken = 'file:/t'\n[s3]\naccess-key-id = 'command:id'";
+        let sent = serde_json::to_string(&toml::from_str::<CatalogConfig>(text).unwrap()).unwrap();
+        let received: CatalogConfig = serde_json::from_str(&sent).unwrap();
+        assert_eq!((received.sse, received.token), (Some(Sse::Customer), Some(Secret::File("/t".into()))));
+        assert_eq!(received.s3.access_key_id, Some(Secret::Command("id".into())));
+    }
+
+    #[test]
+    fn the_rest_endpoint_of_s3_tables_becomes_its_own_api() {
+        let text = "type = 'rest'\nuri = 'https://s3tables.eu-west-1.amazonaws.com/iceberg'\nsigning-name = 's3tables'
+            warehouse = 'arn:aws:s3tables:eu-west-1:111122223333:bucket/lake'";
+        let settings = toml::from_str::<CatalogConfig>(text).unwrap().prefer_native_api();
+        assert_eq!(settings.catalog_type, CatalogType::S3Tables);
+        assert_eq!(settings.login().region.as_deref(), Some("eu-west-1"));
+        assert!(settings.flaw().is_none());
+    }
+}

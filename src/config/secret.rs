@@ -1,0 +1,122 @@
+//! Where a secret is kept. The secret itself is fetched when it is needed, and is part of no stored or printed type.
+
+use std::io::Read;
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::pyiceberg_file::Definitions;
+use crate::error::{Error, Kind, Result};
+use crate::model::text::decode_typed;
+
+const MAX_BYTES: u64 = 64 << 10;
+const COMMAND_TIME: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(into = "String")]
+pub enum Secret {
+    Env(String),
+    File(String),
+    Command(String),
+    /// PyIceberg's definitions hold their secrets in the clear, so these are looked up there again.
+    PyIceberg {
+        catalog: String,
+        property: String,
+    },
+}
+
+impl Secret {
+    /// Never repeats what was written, which may be the secret itself.
+    pub const NOT_A_REFERENCE: &str = "a secret is given by reference, as \"env:NAME\", \"file:PATH\" or \"command:…\"";
+
+    pub fn parse(reference: &str) -> Option<Self> {
+        let (scheme, rest) = reference.split_once(':')?;
+        let rest = Some(rest.trim()).filter(|rest| !rest.is_empty())?;
+        match scheme.trim().to_lowercase().as_str() {
+            "env" => Some(Self::Env(rest.into())),
+            "file" => Some(Self::File(rest.into())),
+            "command" => Some(Self::Command(rest.into())),
+            "pyiceberg" => rest
+                .split_once('/')
+                .map(|(catalog, property)| Self::PyIceberg { catalog: catalog.into(), property: property.into() }),
+            _ => None,
+        }
+    }
+
+    /// `setting` is the key that holds the reference, for errors.
+    pub async fn bytes(&self, setting: &str) -> Result<Vec<u8>> {
+        let fetched = match self {
+            Self::Env(name) => std::env::var_os(name)
+                .map(|value| value.into_encoded_bytes())
+                .ok_or_else(|| format!("the environment variable {name} is not set")),
+            Self::File(path) => read(path).map_err(|cause| format!("{path}: {cause}")),
+            Self::Command(command) => run(command).await,
+            Self::PyIceberg { catalog, property } => {
+                let value = Definitions::read()?.catalogs.remove(catalog).and_then(|mut all| all.remove(property));
+                value.map(String::into_bytes).ok_or_else(|| format!("PyIceberg's catalog {catalog} has no {property}"))
+            }
+        };
+        let checked = fetched.and_then(|bytes| match bytes.len() as u64 {
+            _ if bytes.trim_ascii().is_empty() => Err("it is empty".into()),
+            ..=MAX_BYTES => Ok(bytes),
+            _ => Err("it is larger than 64 KiB".into()),
+        });
+        checked.map_err(|cause| unavailable(setting, &cause))
+    }
+
+    /// Without the line end that an editor or a command leaves.
+    pub async fn text(&self, setting: &str) -> Result<String> {
+        let text = decode_typed(&self.bytes(setting).await?).ok().map(|text| text.trim().to_owned());
+        text.filter(|text| !text.contains(char::is_control))
+            .ok_or_else(|| unavailable(setting, "it is not one line of text"))
+    }
+}
+
+fn unavailable(setting: &str, cause: &str) -> Error {
+    Error::new(Kind::Denied, format!("the secret for `{setting}` cannot be had: {cause}"))
+        .hint("Provide it, or correct the reference in the catalog's definition.")
+}
+
+fn read(path: &str) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(super::home::expanded(path))?.take(MAX_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// What the command says on standard error is dropped: it would end up in the journal, and may hold the secret.
+async fn run(command: &str) -> Result<Vec<u8>, String> {
+    use tokio::io::AsyncReadExt;
+    let work = async {
+        let mut shell = tokio::process::Command::new("sh");
+        shell.args(["-c", command]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let (mut child, mut bytes) = (shell.kill_on_drop(true).spawn()?, Vec::new());
+        if let Some(output) = child.stdout.take() {
+            output.take(MAX_BYTES + 1).read_to_end(&mut bytes).await?;
+        }
+        std::io::Result::Ok((child.wait().await?, bytes))
+    };
+    match tokio::time::timeout(COMMAND_TIME, work).await {
+        Ok(Ok((status, bytes))) if status.success() || bytes.len() as u64 > MAX_BYTES => Ok(bytes),
+        Ok(Ok((status, _))) => Err(format!("its command failed ({status}); run it by hand to see why")),
+        Ok(Err(cause)) => Err(format!("its command could not be run: {cause}")),
+        Err(_) => Err(format!("its command took longer than {} s", COMMAND_TIME.as_secs())),
+    }
+}
+
+impl From<Secret> for String {
+    fn from(secret: Secret) -> Self {
+        match secret {
+            Secret::Env(name) => format!("env:{name}"),
+            Secret::File(path) => format!("file:{path}"),
+            Secret::Command(command) => format!("command:{command}"),
+            Secret::PyIceberg { catalog, property } => format!("pyiceberg:{catalog}/{property}"),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let reference = String::deserialize(input).ok().and_then(|text| Self::parse(&text));
+        reference.ok_or_else(|| serde::de::Error::custom(Self::NOT_A_REFERENCE))
+    }
+}

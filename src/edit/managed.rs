@@ -1,0 +1,62 @@
+//! What is different about editing a table in S3 Tables.
+
+use iceberg::spec::MAIN_BRANCH;
+
+use super::Fault;
+use super::diff::{Difference, Sign};
+use super::draft::{Draft, Edited};
+use super::sql::Property;
+use crate::model::text::counted;
+use crate::table::{Keeper, property};
+
+impl Draft<'_> {
+    pub fn set_service_retention(&mut self, properties: &[Property]) -> Edited {
+        for Property { key, value, .. } in properties {
+            let number = value.parse::<u64>().ok();
+            match key.as_str() {
+                property::MIN_SNAPSHOTS => self.maintenance.min_snapshots = number,
+                _ => self.maintenance.max_snapshot_age_seconds = number.map(|ms| ms.div_ceil(3_600_000).max(1) * 3600),
+            }
+        }
+        // The settings that these replace are not in the table.
+        self.undo = None;
+        Ok(())
+    }
+
+    pub fn ensure_fit_for_keeper(&self, at: usize, before: &Self) -> Edited {
+        match self.keeper.unfit_columns(&self.schema, Some(&before.schema)).first() {
+            None => Ok(()),
+            Some(path) => {
+                Err(Fault::new(at, format!("the capitals in {path} would hide the table from Athena and Glue"))
+                    .hint("In S3 Tables, name columns in lower case."))
+            }
+        }
+    }
+
+    /// The changes to the service's settings, and a warning of each change that the service takes badly.
+    pub fn service_differences(&self, before: &Self) -> Vec<Difference> {
+        if self.keeper != Keeper::S3Tables {
+            return Vec::new();
+        }
+        let kept = self.maintenance.min_snapshots.map(|count| format!("at least {}", counted(count, "snapshot")));
+        let age = self
+            .maintenance
+            .max_snapshot_age_seconds
+            .map(|age| format!("snapshots for {}", counted(age / 3600, "hour")));
+        let mut lines = kept.into_iter().chain(age).map(|rule| format!("S3 Tables keeps {rule}")).collect::<Vec<_>>();
+        let is_new = |(key, value): (&String, &String)| {
+            key.starts_with("history.expire.") && before.properties.get(key) != Some(value)
+        };
+        if self.properties.iter().any(is_new) {
+            lines.push(stops("a history.expire.* property", "SET SNAPSHOT RETENTION sets the service's own"));
+        }
+        if self.refs.keys().any(|name| name != MAIN_BRANCH && !before.refs.contains_key(name)) {
+            lines.push(stops("a tag", "it resumes once the tag is dropped"));
+        }
+        lines.into_iter().map(|line| Difference::new(Sign::Changed, line)).collect()
+    }
+}
+
+fn stops(what: &str, way_out: &str) -> String {
+    format!("WARNING: {what} stops the snapshot management of S3 Tables for this table; {way_out}")
+}

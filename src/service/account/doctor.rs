@@ -1,0 +1,162 @@
+//! `doctor`: tries what a migration will do, and says what is missing.
+
+use super::{Check, Status};
+use crate::access::{lifecycle, machine, source, trial};
+use crate::config::CatalogType;
+use crate::error::{Error, Result};
+use crate::model::text::counted;
+use crate::model::{Settings, SourceName, TableName};
+use crate::record::Migration;
+use crate::service::{Action, Service};
+use crate::store::location;
+use crate::table::catalog::RestCatalog;
+use crate::table::{Keeper, Table};
+
+impl Service {
+    /// Never fails: what goes wrong is a row. With a destination, and unless writes are off, it makes an empty table
+    /// beside that and drops it again. `location` is what `start` would be given as `--location`.
+    pub async fn doctor(
+        &self,
+        source: Option<&SourceName>,
+        destination: Option<&TableName>,
+        location: Option<String>,
+    ) -> Vec<Check> {
+        let (mut checks, mut roots) = (machine::examine(&self.host.home, &self.host.config), None);
+        let of_source = match source {
+            Some(SourceName::Table(table)) => Some(table.catalog.as_str()),
+            Some(SourceName::Folder(uri)) => uri.starts_with("s3:").then_some("glue"),
+            None => Some(self.host.config.default_catalog.as_str()),
+        };
+        let mut catalogs = Vec::from_iter(of_source.into_iter().chain(destination.map(|name| name.catalog.as_str())));
+        catalogs.dedup();
+        for catalog in &catalogs {
+            for check in self.examine_identity(catalog).await {
+                let is_repeat = check.check == "clock" && checks.iter().any(|known| known.check == check.check);
+                checks.extend((!is_repeat).then_some(check));
+            }
+        }
+        match source {
+            None if checks.iter().any(|check| check.status == Status::Failed) => {}
+            None => {
+                let mut count = 0;
+                let listed = self.databases(&self.host.config.default_catalog, |page| count += page.len() as u64).await;
+                checks.push(Check::of("databases", &listed, |()| format!("{} listed", counted(count, "database"))));
+            }
+            Some(name) => match self.host.source(name, &Settings::default(), None).await {
+                Err(error) => checks.push(Check::failed("source: table", &error)),
+                Ok(opened) => {
+                    let (found, known) = source::examine(&opened).await;
+                    checks.extend(found);
+                    roots = known;
+                }
+            },
+        }
+        if let Some((source, name)) = source.zip(destination)
+            && let Err(error) = self.examine_destination(source, name, location, roots, &mut checks).await
+        {
+            checks.push(Check::failed("destination: table", &error));
+        }
+        checks
+    }
+
+    async fn examine_identity(&self, catalog: &str) -> Vec<Check> {
+        let check = format!("identity: {catalog}");
+        match self.catalog_type(catalog).and_then(|kind| Ok((kind, self.host.aws(catalog)?))) {
+            Err(error) => vec![Check::failed(&check, &error)],
+            Ok((CatalogType::Local | CatalogType::Sqlite, _)) => Vec::new(),
+            Ok((CatalogType::Rest, aws)) => {
+                let uri = aws.settings.uri.clone().unwrap_or_default();
+                vec![Check::of(&check, &RestCatalog::new(aws).greet().await, |who| format!("{who} at {uri}"))]
+            }
+            Ok((_, aws)) => machine::identity(&check, &aws.session).await,
+        }
+    }
+
+    /// `roots` are the folders that hold the source. Without them no place is known to be safe to write.
+    async fn examine_destination(
+        &self,
+        source: &SourceName,
+        name: &TableName,
+        given: Option<String>,
+        roots: Option<Vec<String>>,
+        checks: &mut Vec<Check>,
+    ) -> Result<()> {
+        let (catalog, (table, site, folder)) =
+            (self.host.catalog(&name.catalog)?, self.locate(name, given.clone()).await?);
+        if let Some(cause) = site.objection {
+            return Err(Error::refused(cause).hint("Choose another name."));
+        }
+        match (site.keeper, &folder) {
+            (Keeper::Client, None) => {
+                return Err(Error::refused(format!("{name} has no location")).hint("Give --location."));
+            }
+            (Keeper::S3Tables, _) if given.is_some() => {
+                return Err(Error::refused("S3 Tables chooses a table's location").hint("Leave out --location."));
+            }
+            _ => {}
+        }
+        if let Some(folder) = &folder
+            && let Some(root) = roots.iter().flatten().find(|root| location::overlap(folder, root))
+        {
+            let cause = format!("the destination {folder} overlaps the source at {root}");
+            return Err(Error::refused(cause).hint("Give a --location outside the source."));
+        }
+        checks.extend(standing(name, table.as_ref()).await?);
+        let store = table.as_ref().map_or(catalog.store(), Table::store);
+        let next_step = "Keep the table's location out of that rule: a table that loses a file cannot be read.";
+        if site.keeper == Keeper::Client {
+            checks.extend(lifecycle::examine("destination: lifecycle", store, folder.as_slice(), next_step).await);
+        }
+        if let Some(removal) = catalog.days_to_removal().await.transpose() {
+            let detail = |days: &i32| {
+                let days = counted(days.unsigned_abs().into(), "day");
+                format!("the bucket removes unreferenced files after {days}; a run paused for longer needs a sync")
+            };
+            checks.push(Check::of("destination: file removal", &removal, detail).optional());
+        }
+        let lacks_namespace = match catalog.directory().filter(|_| site.keeper != Keeper::Client) {
+            Some(directory) => !directory.has_namespace(&name.namespace).await?,
+            None => false,
+        };
+        let obstacle = match self.ensure_writable(name) {
+            Err(refusal) => Some(refusal.message),
+            Ok(()) if roots.is_none() => {
+                Some("it is not known where the source lies, and nothing is written there".into())
+            }
+            Ok(()) => lacks_namespace
+                .then(|| format!("there is no namespace {} to try them in; `start` makes it", name.namespace)),
+        };
+        let place = if site.keeper == Keeper::Client { folder } else { given };
+        checks.extend(match obstacle {
+            Some(reason) => vec![Check::new("destination: writes", Status::Skipped, reason)],
+            None => {
+                let action =
+                    Action { name: "doctor", table: name, arguments: vec![source.to_string(), name.to_string()] };
+                let tried = self.write(action, trial::run(catalog, name, place.as_deref()), |_| None).await;
+                tried.unwrap_or_else(|error| vec![Check::failed("destination: writes", &error)])
+            }
+        });
+        Ok(())
+    }
+}
+
+async fn standing(name: &TableName, table: Option<&Table>) -> Result<Vec<Check>> {
+    const CHECK: &str = "destination: table";
+    let Some(table) = table else { return Ok(vec![Check::ok(CHECK, format!("the name {name} is free"))]) };
+    let is_open = Migration::open(table).is_ok();
+    let mut checks = vec![match is_open {
+        true => Check::ok(CHECK, format!("{name} is under migration")),
+        false => {
+            Check::warning(CHECK, format!("{name} exists, and is not under migration"), "A start needs a free name.")
+        }
+    }];
+    let next_step = "Change that with `aws s3tables put-table-maintenance-configuration`.";
+    checks.extend(match table.maintenance().await?.and_then(|maintenance| maintenance.compacts) {
+        Some(true) if is_open => {
+            Some(Check::warning("destination: compaction", "it is on, and would stop the syncs", next_step))
+        }
+        Some(false) if !is_open => Some(Check::warning("destination: compaction", "it is off", next_step)),
+        _ => None,
+    });
+    Ok(checks)
+}

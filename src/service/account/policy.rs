@@ -1,0 +1,119 @@
+//! Finds what a migration's policies must name.
+
+use super::Extras;
+use crate::access::policy::{End, GlueName, Needs, Policy, principal_of};
+use crate::config::{CatalogType, Sse};
+use crate::error::{Error, Result};
+use crate::hive::GlueTable;
+use crate::model::{Settings, SourceName, TableName};
+use crate::service::Service;
+use crate::store::{Aws, location};
+use crate::table::Keeper;
+
+pub struct Policies {
+    pub policies: Vec<Policy>,
+    /// What the policies leave out, or could not pin down.
+    pub notes: Vec<String>,
+}
+
+async fn region_of(aws: &Aws) -> Result<String> {
+    Ok(aws.sdk_config().await?.region().map(ToString::to_string).unwrap_or_default())
+}
+
+async fn glue_name(aws: &Aws, database: &str, table: &str) -> Result<GlueName> {
+    let account = match aws.settings.catalog_id.clone() {
+        Some(id) => id,
+        None => aws.session.caller().await.map_err(|error| error.about("the account is not known"))?.account,
+    };
+    Ok(GlueName { region: region_of(aws).await?, account, database: database.into(), table: table.into() })
+}
+
+impl Service {
+    /// Only reads, and needs to read the source's definition and its partitions.
+    pub async fn policies(
+        &self,
+        source: &SourceName,
+        destination: &TableName,
+        location: Option<String>,
+        extras: Extras,
+    ) -> Result<Policies> {
+        let mut notes = Vec::new();
+        let (source, mut end) = (self.source_end(source, &mut notes).await?, self.end(&destination.catalog).await?);
+        let (aws, catalog_type) = (self.host.aws(&destination.catalog)?, self.catalog_type(&destination.catalog)?);
+        if extras.cutover && (source.glue.is_empty() || catalog_type != CatalogType::Glue) {
+            return Err(Error::refused("a cut-over is between two tables in Glue").hint("Leave out --cutover."));
+        }
+        if catalog_type == CatalogType::Glue {
+            end.glue.push(glue_name(&aws, &destination.namespace, &destination.name).await?);
+        }
+        if catalog_type != CatalogType::S3Tables {
+            let (_, site, folder) = self.locate(destination, location).await?;
+            if site.keeper == Keeper::Server {
+                notes.push(
+                    "privileges in a REST catalog are granted there, and credentials that it vends need no policy"
+                        .into(),
+                );
+            }
+            match folder {
+                Some(folder) => end.folders.extend((!location::is_managed(&folder)).then_some(folder)),
+                None if site.keeper == Keeper::Server => {
+                    notes.push("the table's location is not known yet: --location grants one".into())
+                }
+                None => return Err(Error::refused(format!("{destination} has no location")).hint("Give --location.")),
+            }
+        }
+        if extras.source_keys.is_empty() && source.folders.iter().any(|folder| folder.starts_with("s3:")) {
+            notes.push("if the source's objects are under a KMS key, name it with --source-key".into());
+        }
+        if catalog_type == CatalogType::S3Tables && end.settings.sse == Some(Sse::Kms) {
+            notes.push("the key's own policy must let maintenance.s3tables.amazonaws.com use it".into());
+        }
+        let is_in_aws = matches!(catalog_type, CatalogType::Glue | CatalogType::S3Tables);
+        let writer = match end.settings.role_arn.clone() {
+            _ if !is_in_aws => None,
+            Some(role) => Some(role),
+            None => Some(principal_of(&aws.session.caller().await?.arn)),
+        };
+        notes.extend(writer.as_ref().map(|writer| format!("the fence lets only {writer} write")));
+        let needs = Needs { source, destination: end, table: destination.clone(), writer, extras };
+        Ok(Policies { policies: needs.policies(), notes })
+    }
+
+    pub(super) fn catalog_type(&self, catalog: &str) -> Result<CatalogType> {
+        Ok(self.host.config.catalog(catalog)?.catalog_type)
+    }
+
+    async fn end(&self, catalog: &str) -> Result<End> {
+        let aws = self.host.aws(catalog)?;
+        // A catalog on disk needs no region, and one in AWS fails for the lack of it soon enough.
+        let region = region_of(&aws).await.unwrap_or("*".into());
+        Ok(End { settings: aws.settings.clone(), region, glue: Vec::new(), folders: Vec::new() })
+    }
+
+    async fn source_end(&self, name: &SourceName, notes: &mut Vec<String>) -> Result<End> {
+        let table = match name {
+            SourceName::Folder(uri) => return Ok(End { folders: vec![uri.clone()], ..self.end("local").await? }),
+            SourceName::Table(table) => table,
+        };
+        let (source, mut end) =
+            (self.host.source(name, &Settings::default(), None).await?, self.end(&table.catalog).await?);
+        if self.catalog_type(&table.catalog)? == CatalogType::Glue {
+            let named = GlueTable {
+                aws: self.host.aws(&table.catalog)?,
+                database: table.namespace.clone(),
+                name: table.name.clone(),
+            };
+            for table in [named.clone(), named.resolve().await?.1] {
+                end.glue.push(glue_name(&table.aws, &table.database, &table.name).await?);
+            }
+        }
+        if source.governed {
+            notes.push("Lake Formation governs the source: grant DESCRIBE and SELECT on it there too".into());
+        }
+        end.folders = source.discover().await.map(|found| found.roots).unwrap_or_else(|error| {
+            notes.push(format!("partitions outside the table's location are left out: {}", error.message));
+            vec![source.location.clone()]
+        });
+        Ok(end)
+    }
+}

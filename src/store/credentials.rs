@@ -1,0 +1,93 @@
+//! Credentials that the SDK's chain does not find: keys given as secrets, an assumed role, and those a catalog vends.
+//!
+//! Each has an expiry, at which the SDK asks for it again.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use aws_config::SdkConfig;
+use aws_credential_types::Credentials;
+use aws_credential_types::credential_fn::provide_credentials_fn;
+use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_credential_types::provider::error::CredentialsError;
+
+use super::{Traffic, classify};
+use crate::config::Login;
+use crate::error::{Error, Kind, Result};
+
+const MARGIN: Duration = Duration::from_secs(300);
+
+/// When to fetch credentials anew: well before they expire, so that no request in flight outlives them.
+pub fn renewal(expiry: Option<SystemTime>) -> SystemTime {
+    let now = SystemTime::now();
+    let left = expiry.map_or(2 * MARGIN, |expiry| expiry.duration_since(now).unwrap_or_default());
+    now + left - MARGIN.min(left / 2)
+}
+
+pub fn keys(id: String, secret: String, token: Option<String>, expiry: Option<SystemTime>) -> Credentials {
+    Credentials::new(id, secret, token, Some(renewal(expiry)), "hiberg")
+}
+
+pub fn provider<F>(fetch: impl Fn() -> F + Send + Sync + 'static) -> SharedCredentialsProvider
+where
+    F: Future<Output = Result<Credentials>> + Send + 'static,
+{
+    SharedCredentialsProvider::new(provide_credentials_fn(move || {
+        let fetched = fetch();
+        // Without its status, the error is not taken for a refusal of the object that was about to be read.
+        async { fetched.await.map_err(|error| CredentialsError::provider_error(Error { http_status: None, ..error })) }
+    }))
+}
+
+/// The error of a [`provider`], from inside the SDK's.
+pub(super) fn own_error(failure: &(dyn std::error::Error + 'static)) -> Option<Error> {
+    std::iter::successors(Some(failure), |error| error.source()).find_map(|error| error.downcast_ref()).cloned()
+}
+
+pub(super) fn from_secrets(login: &Login) -> Option<SharedCredentialsProvider> {
+    let references = (login.access_key_id.clone()?, login.secret_access_key.clone()?, login.session_token.clone());
+    Some(provider(move || {
+        let (id, secret, token) = references.clone();
+        async move {
+            let token = match token {
+                Some(token) => Some(token.text("session-token").await?),
+                None => None,
+            };
+            Ok(keys(id.text("access-key-id").await?, secret.text("secret-access-key").await?, token, None))
+        }
+    }))
+}
+
+/// `base` is the identity that assumes the role.
+pub(super) fn of_role(login: &Login, base: &SdkConfig) -> Option<SharedCredentialsProvider> {
+    let (role, sts) = (login.role_arn.clone()?, aws_sdk_sts::Client::new(base));
+    let session = login.session_name.clone().unwrap_or("hiberg".into());
+    let request =
+        sts.assume_role().role_arn(&role).role_session_name(session).set_external_id(login.external_id.clone());
+    // Every request that the run may have in flight can be waiting for this one, so it takes no turn among them.
+    let traffic = Arc::new(Traffic::default());
+    Some(provider(move || {
+        let (role, sts, request, traffic) = (role.clone(), sts.clone(), request.clone(), traffic.clone());
+        async move {
+            let send = || async {
+                Box::pin(request.clone().send()).await.map_err(|failure| classify("sts:AssumeRole", &role, failure))
+            };
+            let reply = match traffic.persist("STS", send).await {
+                Err(error) if error.kind == Kind::Denied && error.http_status.is_some() => {
+                    let caller = Box::pin(sts.get_caller_identity().send()).await.ok().and_then(|reply| reply.arn);
+                    let message =
+                        format!("{} (as {})", error.message, caller.as_deref().unwrap_or("an unknown identity"));
+                    let hint =
+                        "Allow sts:AssumeRole for that identity, and check the role's trust policy and `external-id`.";
+                    return Err(Error { message, ..error }.hint(hint));
+                }
+                other => other?,
+            };
+            let given = reply.credentials.ok_or_else(|| {
+                Error::new(Kind::Denied, format!("STS gave no credentials for {role}")).hint("Check the endpoint.")
+            })?;
+            let expiry = SystemTime::try_from(given.expiration).ok();
+            Ok(keys(given.access_key_id, given.secret_access_key, Some(given.session_token), expiry))
+        }
+    }))
+}

@@ -1,0 +1,156 @@
+//! One login at AWS: its credentials, renewed for as long as a run lasts, and whose they are.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use aws_config::identity::IdentityCache;
+use aws_config::meta::region::RegionProviderChain;
+use aws_config::profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider};
+use aws_config::provider_config::ProviderConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use aws_sdk_s3::config::StalledStreamProtectionConfig;
+use tokio::sync::OnceCell;
+
+use super::headers::ClockReader;
+use super::{Attempt, classify, credentials};
+use crate::config::Login;
+use crate::error::{Error, Kind, Result};
+use crate::model::locked;
+
+pub(super) const CREDENTIALS_HINT: &str = "No valid AWS credentials were found: set AWS_PROFILE, run `aws sso login`, or export AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.";
+
+/// An error that waits for the name of the identity should not wait long.
+const STS_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub arn: String,
+    pub account: String,
+}
+
+pub struct Session {
+    login: Login,
+    /// Credentials that a catalog has handed out, in place of the login's.
+    lent: Option<SharedCredentialsProvider>,
+    /// False where the keys are for a store that is not AWS's, and mean nothing to STS.
+    is_known_to_sts: bool,
+    config: OnceCell<SdkConfig>,
+    name: OnceCell<String>,
+    signing: Mutex<Option<(Credentials, SystemTime)>>,
+    clock: ClockReader,
+}
+
+impl Session {
+    pub(super) fn new(login: Login, lent: Option<SharedCredentialsProvider>, is_known_to_sts: bool) -> Arc<Self> {
+        let (config, name, signing, clock) = Default::default();
+        Arc::new(Self { login, lent, is_known_to_sts, config, name, signing, clock })
+    }
+
+    pub async fn config(&self) -> Result<&SdkConfig> {
+        self.config.get_or_try_init(|| Box::pin(self.load())).await
+    }
+
+    async fn load(&self) -> Result<SdkConfig> {
+        let login = &self.login;
+        let timeouts =
+            TimeoutConfig::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(300));
+        let mut region = RegionProviderChain::first_try(login.region.clone().map(Region::new));
+        if let Some(profile) = &login.profile {
+            region = region.or_else(ProfileFileRegionProvider::builder().profile_name(profile).build());
+        }
+        // Stores other than S3 take any region, and S3 says which one a bucket is in.
+        let any = (!self.is_known_to_sts).then(|| Region::new("us-east-1"));
+        let region = region.or_default_provider().or_else(any).region().await.ok_or_else(|| {
+            Error::new(Kind::Denied, "no AWS region is set")
+                .hint("Set AWS_REGION, choose a profile that has one with AWS_PROFILE, or give the catalog a `region` in config.toml.")
+        })?;
+        let mut loader = aws_config::defaults(BehaviorVersion::latest())
+            .region(region.clone())
+            .timeout_config(timeouts.build())
+            // Long enough for a secret's command, and then a role.
+            .identity_cache(IdentityCache::lazy().load_timeout(Duration::from_secs(200)).build())
+            // A busy or paced host reads slowly without anything being wrong. Downloads have their own time-out.
+            .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
+        if let Some(profile) = &login.profile {
+            // The default chain looks at the environment first, which would give every catalog one identity.
+            let for_sts = ProviderConfig::without_region().with_region(Some(region));
+            let credentials = ProfileFileCredentialsProvider::builder().configure(&for_sts).profile_name(profile);
+            loader = loader.profile_name(profile).credentials_provider(credentials.build());
+        }
+        if let Some(given) = self.lent.clone().or_else(|| credentials::from_secrets(login)) {
+            loader = loader.credentials_provider(given);
+        }
+        if let Some(endpoint) = &login.endpoint {
+            loader = loader.endpoint_url(endpoint);
+        }
+        let config = loader.load().await.into_builder().retry_config(RetryConfig::disabled()).build();
+        Ok(match credentials::of_role(login, &config).filter(|_| self.lent.is_none()) {
+            Some(role) => config.into_builder().credentials_provider(role).build(),
+            None => config,
+        })
+    }
+
+    /// For a request that is signed without the SDK, whose cache is its own.
+    pub async fn credentials(&self) -> Result<Credentials> {
+        if let Some((held, _)) = locked(&self.signing).clone().filter(|(_, until)| SystemTime::now() < *until) {
+            return Ok(held);
+        }
+        let missing = || Error::new(Kind::Denied, "there are no credentials to sign with").hint(CREDENTIALS_HINT);
+        let provider = self.config().await?.credentials_provider().ok_or_else(missing)?;
+        let fresh = provider.provide_credentials().await;
+        let fresh = fresh.map_err(|cause| credentials::own_error(&cause).unwrap_or_else(missing))?;
+        let until = credentials::renewal(fresh.expiry());
+        *locked(&self.signing) = Some((fresh.clone(), until));
+        Ok(fresh)
+    }
+
+    /// Needs no permission.
+    pub async fn caller(&self) -> Result<Caller> {
+        let config = aws_sdk_sts::config::Builder::from(self.config().await?).interceptor(self.clock.clone());
+        let timeouts = TimeoutConfig::builder().connect_timeout(STS_TIME).read_timeout(STS_TIME);
+        let sts = aws_sdk_sts::Client::from_conf(config.timeout_config(timeouts.build()).build());
+        match Box::pin(sts.get_caller_identity().send()).await {
+            Ok(reply) => Ok(Caller { arn: reply.arn.unwrap_or_default(), account: reply.account.unwrap_or_default() }),
+            Err(failure) => {
+                let (Attempt::Throttled(error) | Attempt::Broken(error) | Attempt::Final(error)) =
+                    classify("sts:GetCallerIdentity", "these credentials", failure);
+                Err(error)
+            }
+        }
+    }
+
+    /// By how many seconds this machine's clock was ahead of AWS's when [`Session::caller`] was answered.
+    pub fn clock_skew(&self) -> Option<i64> {
+        self.clock.skew()
+    }
+
+    /// The identity's ARN, or else what is known of it.
+    pub async fn name(&self) -> &str {
+        let find = async {
+            if self.lent.is_some() {
+                return "the credentials that the catalog vended".into();
+            }
+            let asked = if self.is_known_to_sts { self.caller().await.ok() } else { None };
+            match (asked.map(|caller| caller.arn).or(self.login.role_arn.clone()), &self.login.profile) {
+                (Some(arn), _) => arn,
+                _ if self.login.access_key_id.is_some() => "the catalog's own access key".into(),
+                (None, Some(profile)) => format!("the profile {profile}"),
+                (None, None) => "the environment's AWS credentials".into(),
+            }
+        };
+        self.name.get_or_init(|| find).await
+    }
+
+    /// Adds to a refusal whom it was given to.
+    pub async fn blame<T>(&self, outcome: Result<T>) -> Result<T> {
+        match outcome {
+            Err(error) if error.kind == Kind::Denied && error.http_status.is_some() => {
+                let message = format!("{} (as {})", error.message.trim_end_matches('.'), Box::pin(self.name()).await);
+                Err(Error { message, ..error })
+            }
+            other => other,
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! How a request to a REST catalog proves who sends it: a token, a password or a signature.
+
+use std::time::{Duration, SystemTime};
+
+use aws_sigv4::http_request::{PayloadChecksumKind, SignableBody, SignableRequest, SigningSettings, sign};
+use base64::Engine;
+use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use serde::Deserialize;
+use tokio::sync::Mutex;
+
+use super::http;
+use crate::config::{CatalogConfig, Secret};
+use crate::error::{Error, Kind, Result};
+use crate::store::{Attempt, Aws, credentials};
+
+/// The headers that are sent with every request, and the secrets in them, which a server might echo in an error.
+#[derive(Clone)]
+pub struct Pass {
+    headers: Vec<(String, String)>,
+    pub secrets: Vec<String>,
+    until: SystemTime,
+}
+
+#[derive(Default)]
+pub struct Auth(Mutex<Option<Pass>>);
+
+#[derive(Deserialize)]
+struct Token {
+    access_token: String,
+    expires_in: Option<u32>,
+}
+
+impl Auth {
+    pub async fn pass(&self, settings: &CatalogConfig, client: &reqwest::Client) -> Result<Pass, Attempt> {
+        let mut held = self.0.lock().await;
+        match &*held {
+            Some(pass) if SystemTime::now() < pass.until => Ok(pass.clone()),
+            _ => Ok(held.insert(Pass::obtain(settings, client).await?).clone()),
+        }
+    }
+
+    /// The next request fetches its secrets, and its token, again.
+    pub async fn forget(&self) {
+        *self.0.lock().await = None;
+    }
+}
+
+impl Pass {
+    async fn obtain(settings: &CatalogConfig, client: &reqwest::Client) -> Result<Self, Attempt> {
+        let mut pass = Self { headers: Vec::new(), secrets: Vec::new(), until: credentials::renewal(None) };
+        for (name, value) in &settings.headers {
+            let value = match Secret::parse(value) {
+                Some(secret) => pass.reveal(&secret, name).await?,
+                None => value.clone(),
+            };
+            pass.headers.push((name.clone(), value));
+        }
+        let (scheme, proof) = match (&settings.token, &settings.client_secret, &settings.password) {
+            (Some(token), ..) => ("Bearer", token.text("token").await?),
+            (_, Some(secret), _) => {
+                let secret = pass.reveal(secret, "client-secret").await?;
+                let token = pass.exchange(settings, client, &secret).await?;
+                let lifetime = token.expires_in.map(|seconds| Duration::from_secs(seconds.into()));
+                pass.until = credentials::renewal(lifetime.map(|lifetime| SystemTime::now() + lifetime));
+                ("Bearer", token.access_token)
+            }
+            (.., Some(password)) => {
+                let (user, password) = (settings.username.as_deref(), pass.reveal(password, "password").await?);
+                ("Basic", base64::prelude::BASE64_STANDARD.encode(format!("{}:{password}", user.unwrap_or_default())))
+            }
+            _ => return Ok(pass),
+        };
+        pass.headers.push((AUTHORIZATION.to_string(), format!("{scheme} {proof}")));
+        pass.secrets.push(proof);
+        Ok(pass)
+    }
+
+    async fn reveal(&mut self, secret: &Secret, setting: &str) -> Result<String> {
+        secret.text(setting).await.inspect(|text| self.secrets.push(text.clone()))
+    }
+
+    /// OAuth2's client credentials flow.
+    async fn exchange(
+        &self,
+        settings: &CatalogConfig,
+        client: &reqwest::Client,
+        secret: &str,
+    ) -> Result<Token, Attempt> {
+        let own = format!("{}/v1/oauth/tokens", settings.uri.as_deref().unwrap_or_default().trim_end_matches('/'));
+        let form = [
+            ("grant_type", Some("client_credentials")),
+            ("client_id", settings.client_id.as_deref()),
+            ("client_secret", Some(secret)),
+            ("scope", Some(settings.scope.as_deref().unwrap_or("catalog")).filter(|scope| !scope.is_empty())),
+            ("audience", settings.audience.as_deref()),
+            ("resource", settings.resource.as_deref()),
+        ];
+        let form = form.into_iter().filter_map(|(key, value)| Some((key, value?))).collect::<Vec<_>>();
+        let request = client.post(settings.oauth2_server_uri.as_ref().unwrap_or(&own)).form(&form);
+        let mut request = request.build().map_err(|cause| Error::internal(cause.without_url()))?;
+        self.apply(&mut request)?;
+        let refused = |error: Error| Error { kind: Kind::Denied, http_status: None, ..error };
+        let reply = http::exchange(client, request, &self.secrets).await.map_err(|attempt| match attempt {
+            Attempt::Final(error) => {
+                let message = format!("{} (as {})", error.message, identity(settings));
+                let hint = "Check the catalog's `client-id`, `client-secret`, `scope` and `oauth2-server-uri`.";
+                Attempt::Final(refused(Error { message, ..error }).hint(hint))
+            }
+            other => other,
+        })?;
+        // The parser's own message could quote the token.
+        let unreadable = |_| refused(Error::refused("the OAuth2 server's reply holds no token"));
+        Ok(serde_json::from_slice(&reply).map_err(unreadable)?)
+    }
+
+    pub fn apply(&self, request: &mut reqwest::Request) -> Result<()> {
+        self.headers.iter().try_for_each(|(name, value)| set_header(request, name, value))
+    }
+}
+
+fn set_header(request: &mut reqwest::Request, name: &str, value: &str) -> Result<()> {
+    let (name, mut value) =
+        HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()).ok_or_else(|| {
+            Error::refused(format!("the header {name} holds a character that HTTP does not allow"))
+                .hint("Correct the catalog's `headers` or its token.")
+        })?;
+    value.set_sensitive(true);
+    request.headers_mut().insert(name, value);
+    Ok(())
+}
+
+/// Who logs in, for a catalog whose requests are not signed.
+pub fn identity(settings: &CatalogConfig) -> String {
+    match (&settings.client_id, &settings.username) {
+        (Some(client), _) => format!("the OAuth2 client {client}"),
+        (_, Some(user)) => format!("the user {user}"),
+        _ if settings.token.is_some() || settings.client_secret.is_some() => "the bearer of the catalog's token".into(),
+        _ => "an anonymous client".into(),
+    }
+}
+
+/// Returns the session token, if it sent one.
+pub async fn sign_v4(aws: &Aws, service: &str, request: &mut reqwest::Request) -> Result<Option<String>> {
+    // Where Iceberg's Java client puts a token that the signature would displace.
+    if let Some(token) = request.headers_mut().remove(AUTHORIZATION) {
+        request.headers_mut().insert("original-authorization", token);
+    }
+    let (config, keys) = (aws.sdk_config().await?, aws.session.credentials().await?);
+    let (region, identity) = (config.region().map(ToString::to_string).unwrap_or_default(), keys.clone().into());
+    let mut settings = SigningSettings::default();
+    settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
+    let parameters = aws_sigv4::sign::v4::SigningParams::builder().identity(&identity).region(&region).name(service);
+    let parameters = parameters.time(SystemTime::now()).settings(settings).build().map_err(Error::internal)?;
+    let body = SignableBody::Bytes(request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default());
+    let signable = SignableRequest::new(request.method().as_str(), request.url().as_str(), std::iter::empty(), body);
+    let signed = signable.and_then(|signable| sign(signable, &parameters.into())).map_err(Error::internal)?;
+    signed.output().headers().try_for_each(|(name, value)| set_header(request, name, value))?;
+    Ok(keys.session_token().map(str::to_owned))
+}

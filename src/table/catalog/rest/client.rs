@@ -1,0 +1,176 @@
+//! Requests to a REST catalog: where they go, and how often they are tried.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use reqwest::{Method, Url};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use super::auth::{self, Auth};
+use super::http;
+use crate::error::{Error, Kind, Result};
+use crate::model::{TableName, json, partition_name};
+use crate::store::{Attempt, Aws, Traffic};
+
+pub type Properties = HashMap<String, String>;
+
+pub struct Client {
+    pub aws: Arc<Aws>,
+    http: OnceCell<reqwest::Client>,
+    auth: Auth,
+    served: OnceCell<Served>,
+}
+
+/// What the server says of itself.
+pub struct Served {
+    root: Url,
+    separator: String,
+    pub properties: Properties,
+}
+
+#[derive(Deserialize)]
+struct Configuration {
+    defaults: Option<Properties>,
+    overrides: Option<Properties>,
+}
+
+pub fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T> {
+    // The parser's own message can quote the reply, which may hold credentials.
+    json::parse(reply).map_err(|cause| {
+        Error::new(Kind::Io, format!("the reply is not that of an Iceberg REST catalog, at column {}", cause.column()))
+            .hint("Check the catalog's `uri`.")
+    })
+}
+
+fn versioned(uri: &str, rest: &str) -> Result<Url> {
+    let url = Url::parse(format!("{}/v1/{}", uri.trim_end_matches('/'), rest.trim_matches('/')).trim_end_matches('/'));
+    url.map_err(|cause| {
+        Error::refused(format!("the catalog's address cannot be used: {cause}")).hint("Check its `uri`.")
+    })
+}
+
+impl Served {
+    pub fn url(&self, segments: &[&str]) -> Url {
+        let mut url = self.root.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.extend(segments);
+        }
+        url
+    }
+
+    pub fn levels(&self, namespace: &str) -> String {
+        namespace.replace('.', &self.separator)
+    }
+
+    pub fn table(&self, name: &TableName) -> Url {
+        self.url(&["namespaces", &self.levels(&name.namespace), "tables", &name.name])
+    }
+}
+
+impl Client {
+    pub fn new(aws: Arc<Aws>) -> Self {
+        Self { aws, http: OnceCell::new(), auth: Auth::default(), served: OnceCell::new() }
+    }
+
+    pub async fn served(&self) -> Result<&Served> {
+        let ask = async || {
+            let (settings, uri) = (&self.aws.settings, self.aws.settings.uri.clone().unwrap_or_default());
+            let mut url = versioned(&uri, "config")?;
+            if let Some(warehouse) = &settings.warehouse {
+                url.query_pairs_mut().append_pair("warehouse", warehouse);
+            }
+            // Not to be taken for a table that does not exist.
+            let lost =
+                |error: Error| if error.kind == Kind::NotFound { Error { kind: Kind::Io, ..error } } else { error };
+            let said: Configuration = parse(&self.send(Method::GET, &url, None).await.map_err(lost)?)?;
+            let mut properties = said.defaults.unwrap_or_default();
+            properties.extend(settings.prefix.clone().map(|prefix| ("prefix".into(), prefix)));
+            properties.insert("uri".into(), uri);
+            properties.extend(said.overrides.unwrap_or_default());
+            let get = |key| properties.get(key).map(String::as_str).filter(|value| !value.is_empty());
+            let root = versioned(get("uri").unwrap_or_default(), get("prefix").unwrap_or_default())?;
+            let separator = partition_name::unescape(get("namespace-separator").unwrap_or("%1F"));
+            Ok(Served { root, separator, properties })
+        };
+        self.served.get_or_try_init(|| Box::pin(ask())).await
+    }
+
+    pub async fn identity(&self) -> String {
+        match self.aws.settings.signing_name {
+            Some(_) => self.aws.session.name().await.into(),
+            None => auth::identity(&self.aws.settings),
+        }
+    }
+
+    async fn try_with_pass(&self, method: &Method, url: &Url, body: Option<&Value>) -> Result<Vec<u8>, Attempt> {
+        let settings = &self.aws.settings;
+        let client = self.http.get_or_try_init(|| http::client(settings)).await?;
+        let mut request = client.request(method.clone(), url.clone());
+        if settings.vended_credentials != Some(false) {
+            request = request.header("x-iceberg-access-delegation", "vended-credentials");
+        }
+        if let Some(body) = body {
+            request = request.json(body);
+        }
+        let mut request = request.build().map_err(Error::internal)?;
+        let mut pass = self.auth.pass(settings, client).await?;
+        pass.apply(&mut request)?;
+        if let Some(service) = &settings.signing_name {
+            pass.secrets.extend(auth::sign_v4(&self.aws, service, &mut request).await?);
+        }
+        http::exchange(client, request, &pass.secrets).await
+    }
+
+    /// A request that was turned away at the door did nothing, so it is sent again with a new token.
+    async fn try_once(&self, method: &Method, url: &Url, body: Option<&Value>) -> Result<Vec<u8>, Attempt> {
+        let mut tried = Box::pin(self.try_with_pass(method, url, body)).await;
+        if let Err(Attempt::Final(Error { http_status: Some(401 | 419), .. })) = tried {
+            self.auth.forget().await;
+            tried = Box::pin(self.try_with_pass(method, url, body)).await;
+        }
+        match tried {
+            Err(Attempt::Final(error @ Error { kind: Kind::Denied, http_status: Some(_), .. })) => {
+                Err(Error { message: format!("{} (as {})", error.message, Box::pin(self.identity()).await), ..error }
+                    .into())
+            }
+            other => other,
+        }
+    }
+
+    /// For a request that is safe to repeat.
+    pub async fn send(&self, method: Method, url: &Url, body: Option<&Value>) -> Result<Vec<u8>> {
+        self.aws.traffic.persist("the catalog", || self.try_once(&method, url, body)).await
+    }
+
+    /// Takes no turn among the run's requests, all of which may be waiting for it.
+    pub async fn get_out_of_turn(&self, url: &Url) -> Result<Vec<u8>> {
+        Traffic::default().persist("the catalog", || self.try_once(&Method::GET, url, None)).await
+    }
+
+    /// The inner error is that of a request which may have taken effect.
+    pub async fn post_once(&self, url: &Url, body: &Value) -> Result<Result<Vec<u8>>> {
+        let post = || async { Attempt::at_most_once(self.try_once(&Method::POST, url, Some(body)).await) };
+        self.aws.traffic.persist("the catalog", post).await
+    }
+
+    /// The items under `key`, from every page.
+    pub async fn list<T: DeserializeOwned>(&self, url: Url, key: &str) -> Result<Vec<T>> {
+        // An empty token asks the server to page.
+        let (mut items, mut token, mut seen) = (Vec::new(), String::new(), HashSet::new());
+        while seen.insert(token.clone()) {
+            let mut url = url.clone();
+            url.query_pairs_mut().append_pair("pageToken", &token);
+            let page: Value = parse(&self.send(Method::GET, &url, None).await?)?;
+            items.extend(parse::<Option<Vec<T>>>(page[key].to_string().as_bytes())?.unwrap_or_default());
+            match page["next-page-token"].as_str() {
+                None | Some("") => return Ok(items),
+                Some(next) => token = next.into(),
+            }
+        }
+        Err(Error::new(Kind::Io, format!("the pages of {url} go round in a circle"))
+            .hint("Check the catalog's server."))
+    }
+}

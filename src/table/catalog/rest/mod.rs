@@ -1,0 +1,232 @@
+//! Iceberg REST catalogs, where the server applies each change and writes the metadata.
+
+mod auth;
+mod client;
+mod http;
+mod storage;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use client::{Client, parse};
+use iceberg::TableUpdate;
+use iceberg::spec::TableMetadata;
+use reqwest::{Method, Url};
+use serde_json::{Value, json};
+use storage::Loaded;
+
+use super::{CREATED_AS, Catalog, Change, Directory, Keeper, Outcome, Stored, unless};
+use crate::error::{Error, Kind, Result};
+use crate::model::{TableName, locked};
+use crate::store::{Aws, Store, location};
+
+const MAX_NAMESPACE_LEVELS: usize = 16;
+
+pub struct RestCatalog {
+    client: Arc<Client>,
+    store: Store,
+    /// With the UUID of the table that each was made for.
+    stores: Mutex<HashMap<TableName, (uuid::Uuid, Store)>>,
+}
+
+impl RestCatalog {
+    pub fn new(aws: Arc<Aws>) -> Self {
+        Self { store: Store::new(aws.clone()), client: Client::new(aws).into(), stores: Mutex::default() }
+    }
+
+    /// Logs in, and says as whom.
+    pub async fn greet(&self) -> Result<String> {
+        self.client.served().await?;
+        Ok(self.client.identity().await)
+    }
+
+    async fn fetch(&self, url: &Url) -> Result<Option<Vec<u8>>> {
+        unless(Kind::NotFound, self.client.send(Method::GET, url, None).await)
+    }
+
+    async fn namespace(&self, namespace: &str) -> Result<Option<Value>> {
+        let served = self.client.served().await?;
+        self.fetch(&served.url(&["namespaces", &served.levels(namespace)]))
+            .await?
+            .map(|reply| parse(&reply))
+            .transpose()
+    }
+
+    async fn post(&self, url: &Url, body: &Value) -> Result<Outcome> {
+        Ok(match unless(Kind::Conflict, self.client.post_once(url, body).await)? {
+            None => Outcome::Conflict { tried: None },
+            Some(reply) => match reply.and_then(|reply| parse::<Loaded>(&reply)?.stored()) {
+                Ok(stored) => Outcome::Committed(stored.into()),
+                Err(cause) => Outcome::Unknown { tried: None, cause },
+            },
+        })
+    }
+}
+
+/// Older servers take exactly one snapshot in each removal.
+fn updates(change: &Change) -> Vec<TableUpdate> {
+    let split = |update: &TableUpdate| match update {
+        TableUpdate::RemoveSnapshots { snapshot_ids } => {
+            snapshot_ids.iter().map(|&id| TableUpdate::RemoveSnapshots { snapshot_ids: vec![id] }).collect()
+        }
+        TableUpdate::SetProperties { updates } if updates.is_empty() => Vec::new(),
+        other => vec![other.clone()],
+    };
+    change.updates.iter().flat_map(split).collect()
+}
+
+#[async_trait]
+impl Catalog for RestCatalog {
+    fn store(&self) -> &Store {
+        &self.store
+    }
+
+    fn store_for(&self, name: &TableName) -> Store {
+        locked(&self.stores).get(name).map_or(&self.store, |(_, store)| store).clone()
+    }
+
+    fn keeper(&self) -> Keeper {
+        Keeper::Server
+    }
+
+    fn directory(&self) -> Option<&dyn Directory> {
+        Some(self)
+    }
+
+    /// HEAD is not among the endpoints that every server has.
+    async fn exists(&self, name: &TableName) -> Result<bool> {
+        Ok(self.fetch(&self.client.served().await?.table(name)).await?.is_some())
+    }
+
+    async fn default_location(&self, name: &TableName) -> Result<Option<String>> {
+        let namespace = self.namespace(&name.namespace).await?.unwrap_or_default();
+        let folder = ["location", "locationUri"].iter().find_map(|key| namespace["properties"][key].as_str());
+        Ok(folder.and_then(|folder| location::normalize(folder).ok()).map(|folder| format!("{folder}/{}", name.name)))
+    }
+
+    async fn ensure_namespace(&self, name: &TableName, _: Option<&str>) -> Result<()> {
+        let (url, levels) = (self.client.served().await?.url(&["namespaces"]), name.namespace.split('.'));
+        let (levels, mut missing) = (levels.collect::<Vec<_>>(), Vec::new());
+        for depth in (1..=levels.len()).rev() {
+            match self.has_namespace(&levels[..depth].join(".")).await? {
+                true => break,
+                false => missing.push(json!({"namespace": levels[..depth], "properties": {}})),
+            }
+        }
+        for body in missing.iter().rev() {
+            unless(Kind::Conflict, self.client.send(Method::POST, &url, Some(body)).await)?;
+        }
+        Ok(())
+    }
+
+    async fn load(&self, name: &TableName) -> Result<Option<Stored>> {
+        let Some(reply) = self.fetch(&self.client.served().await?.table(name)).await? else { return Ok(None) };
+        let loaded: Loaded = parse(&reply)?;
+        let stored = loaded.stored()?;
+        if locked(&self.stores).get(name).is_none_or(|(uuid, _)| *uuid != stored.metadata.uuid()) {
+            let store = loaded.store(&self.client, name).await?;
+            locked(&self.stores).insert(name.clone(), (stored.metadata.uuid(), store));
+        }
+        Ok(Some(stored))
+    }
+
+    /// The server gives the table its own UUID and field ids. An empty location is the server's to choose.
+    async fn create(&self, name: &TableName, metadata: &TableMetadata) -> Result<Outcome> {
+        let mut properties = metadata.properties().clone();
+        properties.insert(CREATED_AS.into(), metadata.uuid().to_string());
+        let mut body = json!({
+            "name": name.name,
+            "schema": metadata.current_schema(),
+            "partition-spec": metadata.default_partition_spec(),
+            "write-order": metadata.default_sort_order(),
+            "stage-create": false,
+            "properties": properties,
+        });
+        body["properties"]["format-version"] = (metadata.format_version() as u8).to_string().into();
+        if !metadata.location().is_empty() {
+            body["location"] = metadata.location().into();
+        }
+        let served = self.client.served().await?;
+        let url = served.url(&["namespaces", &served.levels(&name.namespace), "tables"]);
+        let promised = match self.post(&url, &body).await? {
+            Outcome::Committed(promised) => promised.metadata.uuid(),
+            other => return Ok(other),
+        };
+        // SeaweedFS answers the creation of a table that exists with a new one, which it does not keep.
+        let Some(made) = self.load(name).await?.filter(|made| made.metadata.uuid() == promised) else {
+            return Ok(Outcome::Conflict { tried: None });
+        };
+        // What the server has left out of the creation is asked for again, so that it is either there or refused.
+        let mut rest = Change::on(&made.metadata);
+        properties.retain(|key, _| !made.metadata.properties().contains_key(key));
+        rest.updates.push(TableUpdate::SetProperties { updates: properties });
+        if made.metadata.format_version() < metadata.format_version() {
+            rest.updates.push(TableUpdate::UpgradeFormatVersion { format_version: metadata.format_version() });
+        }
+        if updates(&rest).is_empty() {
+            Ok(Outcome::Committed(made.into()))
+        } else {
+            self.commit(name, &made, &rest).await
+        }
+    }
+
+    async fn commit(&self, name: &TableName, base: &Stored, change: &Change) -> Result<Outcome> {
+        // The protocol has no requirement on a property or on the metadata file, so those are compared here.
+        let now = self.load(name).await?;
+        let Some(now) = now.filter(|now| now.location == base.location) else {
+            return Ok(Outcome::Conflict { tried: None });
+        };
+        let updates = updates(change);
+        if updates.is_empty() {
+            return Ok(Outcome::Committed(now.into()));
+        }
+        let body = json!({
+            "identifier": {"namespace": name.namespace.split('.').collect::<Vec<_>>(), "name": name.name},
+            "requirements": change.requirements,
+            "updates": updates,
+        });
+        self.post(&self.client.served().await?.table(name), &body).await
+    }
+
+    async fn drop_table(&self, name: &TableName) -> Result<()> {
+        let mut url = self.client.served().await?.table(name);
+        url.set_query(Some("purgeRequested=false"));
+        unless(Kind::NotFound, self.client.send(Method::DELETE, &url, None).await).map(drop)
+    }
+}
+
+#[async_trait]
+impl Directory for RestCatalog {
+    async fn has_namespace(&self, namespace: &str) -> Result<bool> {
+        Ok(self.namespace(namespace).await?.is_some())
+    }
+
+    async fn namespaces(&self) -> Result<Vec<String>> {
+        let (served, mut found, mut parents) = (self.client.served().await?, BTreeSet::new(), vec![None::<String>]);
+        while let Some(parent) = parents.pop() {
+            let mut url = served.url(&["namespaces"]);
+            if let Some(parent) = &parent {
+                url.query_pairs_mut().append_pair("parent", &served.levels(parent));
+            }
+            let children = match self.client.list::<Vec<String>>(url, "namespaces").await {
+                // A server with one level refuses the question, and one closed namespace should not hide the rest.
+                Err(Error { kind: Kind::Refused | Kind::NotFound | Kind::Denied, .. }) if parent.is_some() => continue,
+                other => other?,
+            };
+            for levels in children {
+                if found.insert(levels.join(".")) && levels.len() < MAX_NAMESPACE_LEVELS {
+                    parents.push(Some(levels.join(".")));
+                }
+            }
+        }
+        Ok(found.into_iter().collect())
+    }
+
+    async fn tables(&self, namespace: &str) -> Result<Vec<(String, String)>> {
+        let served = self.client.served().await?;
+        let url = served.url(&["namespaces", &served.levels(namespace), "tables"]);
+        let listed = self.client.list::<Value>(url, "identifiers").await?;
+        Ok(listed.iter().filter_map(|table| Some((table["name"].as_str()?.into(), String::new()))).collect())
+    }
+}

@@ -1,0 +1,76 @@
+//! Tables whose service maintains them.
+
+use iceberg::spec::TableMetadata;
+
+use super::Table;
+use crate::error::{Error, Kind, Result};
+use crate::model::{DataFile, Settings};
+use crate::store::location;
+
+/// What the service does to a table by itself. In a change, `None` leaves a setting as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Maintenance {
+    pub compacts: Option<bool>,
+    pub target_file_size: Option<u64>,
+    pub min_snapshots: Option<u64>,
+    pub max_snapshot_age_seconds: Option<u64>,
+}
+
+impl Maintenance {
+    pub fn of(settings: &Settings) -> Self {
+        Self {
+            compacts: Some(true),
+            target_file_size: Some(settings.target_file_size),
+            min_snapshots: Some(settings.min_snapshots.into()),
+            max_snapshot_age_seconds: Some(settings.max_snapshot_age_seconds),
+        }
+    }
+
+    /// Compaction would merge the files that are the record of what has been migrated.
+    pub fn during_migration(settings: &Settings) -> Self {
+        Self { compacts: Some(false), ..Self::of(settings) }
+    }
+}
+
+pub(super) fn relocated(metadata: &TableMetadata, location: &str) -> Result<TableMetadata> {
+    Ok(metadata.clone().into_builder(None).set_location(location.into()).build()?.metadata)
+}
+
+impl Table {
+    /// `None` where no service maintains the table.
+    pub async fn maintenance(&self) -> Result<Option<Maintenance>> {
+        self.catalog.maintenance(&self.name).await.map_err(|error| error.about(&self.name).on_destination())
+    }
+
+    /// Does nothing where no service maintains the table.
+    pub async fn set_maintenance(&self, change: Maintenance) -> Result<()> {
+        self.catalog.set_maintenance(&self.name, change).await.map_err(|error| error.about(&self.name).on_destination())
+    }
+
+    /// The metadata files in the table's folder that it remembers. A server's have names of the server's choosing.
+    pub fn metadata_files(&self) -> Vec<String> {
+        let earlier = self.metadata().metadata_log().iter().map(|entry| entry.metadata_file.as_str());
+        let folder = super::paths::Paths::of(self.metadata()).metadata_folder();
+        earlier
+            .chain([self.metadata_location()])
+            .filter(|uri| location::contains(&folder, uri))
+            .map(Into::into)
+            .collect()
+    }
+
+    /// S3 Tables removes files that have waited days for their commit, and that cannot be switched off for one table.
+    pub(super) async fn ensure_not_removed(&self, files: &[DataFile]) -> Result<()> {
+        let root = self.metadata().location();
+        if !location::is_managed(root) {
+            return Ok(());
+        }
+        let uris = files.iter().map(|file| file.path.clone()).collect();
+        let sizes = self.store().sizes(root, uris).await.map_err(Error::on_destination)?;
+        match files.iter().find(|file| !sizes.contains_key(&file.path)) {
+            None => Ok(()),
+            Some(file) => Err(Error::new(Kind::Io, format!("S3 Tables removed {} before it was committed", file.path))
+                .hint("The table is unharmed. Run the command again, or `hiberg sync` for a migration.")
+                .on_destination()),
+        }
+    }
+}
