@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use ratatui::style::{Color, Modifier, Style};
 
+pub use crate::config::{locale_is_utf8, terminal_has_colour};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,14 +68,4 @@ fn parse_style(text: &str) -> Result<Style, String> {
         };
     }
     Ok(style)
-}
-
-pub fn terminal_has_colour() -> bool {
-    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-}
-
-pub fn locale_is_utf8() -> bool {
-    let named = |name| std::env::var(name).ok().filter(|locale| !locale.is_empty());
-    let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(named).unwrap_or_default();
-    locale.to_lowercase().replace('-', "").contains("utf8")
 }

@@ -90,7 +90,7 @@ impl GlueTable {
                 .set_next_token(token.clone());
             Box::pin(request.send()).await.map_err(|failure| classify("glue:GetPartitions", &self.resource(), failure))
         };
-        let page = self.aws.traffic.persist("Glue", request).await?;
+        let page = self.aws.persist("Glue", request).await?;
         let registered = |partition: &types::Partition| {
             let storage = partition.storage_descriptor().map(Storage::from).unwrap_or_default();
             (partition.values().to_vec(), Storage { columns: Vec::new(), ..storage })

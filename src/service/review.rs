@@ -71,8 +71,7 @@ impl Service {
             let moves = *destination_of(shown)? != destination;
             if moves {
                 begin::ensure_free(&self.host, &destination).await?;
-                survey.default_location =
-                    self.host.catalog(&destination.catalog)?.default_location(&destination).await?;
+                survey.site = crate::table::Site::of(&*self.host.catalog(&destination.catalog)?, &destination).await?;
             }
             // Holding the lock keeps an approval from coming between the survey's change and the run's.
             let lock = journal.lock(&shown.migration_id)?;

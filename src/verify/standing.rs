@@ -1,6 +1,6 @@
 //! Where each partition stands: its objects and rows in the source, against those in the table.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -17,7 +17,6 @@ use crate::model::text::{count, counted};
 use crate::model::{BadObjects, Input, Object, partition_name};
 use crate::record::{Compared, Record, compare_all};
 use crate::schema::Value;
-use crate::store::Scope;
 use crate::table::LiveFile;
 use crate::table::paths::Paths;
 
@@ -167,8 +166,8 @@ impl Verifier<'_> {
             return Ok(Vec::new());
         }
         let folder = Paths::of(self.table.metadata()).data_folder();
-        let listing = self.table.store().list(&folder, Scope::Tree).await.map_err(Error::on_destination)?;
-        let sizes = listing.objects.iter().map(|object| (object.uri.as_str(), object.size)).collect::<HashMap<_, _>>();
+        let files = self.record.units.values().flatten().flat_map(|unit| &unit.files).map(|file| file.path.clone());
+        let sizes = self.table.store().sizes(&folder, files.collect()).await.map_err(Error::on_destination)?;
         let (target, mut damaged) = (self.target(), Vec::new());
         // A file keeps the values that it was written with when their column is widened.
         let filed_under = |file: &LiveFile| {
