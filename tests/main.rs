@@ -1,4 +1,4 @@
-//! Runs the cases in `tests/cases` against the real executable, installing their Python tools on first use.
+//! Runs the cases in `tests/cases` against the real executable, installing their tools on first use.
 //!
 //! `HIBERG_CASES` holds pytest's arguments, to run only some:
 //! `HIBERG_CASES='test_sync.py -k merged' cargo test --test end_to_end`.
@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const REQUIREMENTS: &str = include_str!("requirements.txt");
+/// From conda-forge: a real REST catalog, and a store that enforces SSE-C.
+const SERVERS: [&str; 2] = ["seaweedfs=4.18", "minio-server=2025.01.20.14.49.07"];
 const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests");
 const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 
@@ -17,6 +19,7 @@ fn cases() -> Result<(), String> {
     let mut pytest = python(&installed_tools()?);
     pytest.args(["-m", "pytest"]).current_dir(format!("{TESTS}/cases"));
     pytest.env("HIBERG_BINARY", env!("CARGO_BIN_EXE_hiberg"));
+    pytest.env("HIBERG_SERVERS", installed_servers()?);
     if chosen.trim().is_empty() {
         pytest.args(["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]);
     }
@@ -27,10 +30,7 @@ fn cases() -> Result<(), String> {
 fn installed_tools() -> Result<PathBuf, String> {
     let venv = Path::new(SCRATCH).join("venv");
     let (interpreter, receipt) = (venv.join("bin/python"), venv.join("installed.txt"));
-    let unwritable = |cause| format!("cannot write in {SCRATCH}: {cause}");
-    let lock = fs::create_dir_all(SCRATCH).and_then(|()| File::create(venv.with_extension("lock")));
-    let lock = lock.map_err(unwritable)?;
-    lock.lock().map_err(unwritable)?;
+    let _lock = lock(&venv)?;
     if interpreter.exists() && fs::read_to_string(&receipt).is_ok_and(|installed| installed == REQUIREMENTS) {
         return Ok(interpreter);
     }
@@ -50,6 +50,36 @@ fn installed_tools() -> Result<PathBuf, String> {
     )?;
     fs::write(receipt, REQUIREMENTS).map_err(unwritable)?;
     Ok(interpreter)
+}
+
+/// The folder of the servers' programs.
+fn installed_servers() -> Result<PathBuf, String> {
+    let prefix = Path::new(SCRATCH).join("servers");
+    let (receipt, wanted) = (prefix.join("installed.txt"), SERVERS.join("\n"));
+    let _lock = lock(&prefix)?;
+    if fs::read_to_string(&receipt).is_ok_and(|installed| installed == wanted) {
+        return Ok(prefix.join("bin"));
+    }
+    if prefix.exists() {
+        fs::remove_dir_all(&prefix).map_err(unwritable)?;
+    }
+    let create = ["create", "--quiet", "--yes", "--override-channels", "--channel=conda-forge", "--prefix"];
+    run(
+        Command::new("micromamba").args(create).arg(&prefix).args(SERVERS),
+        "the tests need `micromamba` on PATH, to install SeaweedFS and MinIO from conda-forge",
+    )?;
+    fs::write(receipt, wanted).map_err(unwritable)?;
+    Ok(prefix.join("bin"))
+}
+
+/// Keeps two runs of the tests from installing into `folder` at once.
+fn lock(folder: &Path) -> Result<File, String> {
+    let file = fs::create_dir_all(SCRATCH).and_then(|()| File::create(folder.with_extension("lock")));
+    file.and_then(|file| file.lock().map(|()| file)).map_err(unwritable)
+}
+
+fn unwritable(cause: std::io::Error) -> String {
+    format!("cannot write in {SCRATCH}: {cause}")
 }
 
 fn python(interpreter: &Path) -> Command {

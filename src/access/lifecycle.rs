@@ -30,8 +30,10 @@ pub async fn examine(check: &str, store: &Store, folders: &[String], next_step: 
 fn harm(rule: &LifecycleRule, bucket: &str, folders: &[String]) -> Option<String> {
     let filter = rule.filter();
     #[expect(deprecated, reason = "rules that were made before filters still have it")]
-    let prefix =
-        filter.and_then(|filter| filter.prefix().or(filter.and()?.prefix())).or(rule.prefix()).unwrap_or_default();
+    let prefix = filter
+        .and_then(|filter| filter.prefix().or_else(|| filter.and()?.prefix()))
+        .or(rule.prefix())
+        .unwrap_or_default();
     let applies = folders.iter().any(|folder| folder.starts_with(prefix) || prefix.starts_with(folder.as_str()));
     let when = |days: Option<i32>| match days {
         Some(days) => format!("after {}", counted(days.unsigned_abs().into(), "day")),

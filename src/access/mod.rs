@@ -1,6 +1,7 @@
 //! What a migration needs of an account: the policies that grant it, and the checks that try it.
 
 mod check;
+mod grants;
 pub mod lifecycle;
 pub mod machine;
 pub mod policy;

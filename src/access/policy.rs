@@ -1,11 +1,10 @@
 //! The IAM policies of one migration: what each of its identities needs, and what keeps other writers out.
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
 pub use super::statement::GlueName;
-use super::statement::{Folders, Statement, literal, partition_of};
-use crate::config::{CatalogConfig, Login, Sse};
+use super::statement::Statement;
+use crate::config::{CatalogConfig, Login};
 use crate::model::TableName;
 
 /// What is granted only when it is asked for.
@@ -42,13 +41,20 @@ pub struct Needs {
 pub struct Policy {
     pub name: String,
     pub attach_to: String,
-    pub document: Value,
+    pub document: Document,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Document {
+    version: &'static str,
+    statement: Vec<Statement>,
 }
 
 fn policy(name: &str, attach_to: String, mut statements: Vec<Statement>) -> Option<Policy> {
     statements.retain(|statement| !statement.is_empty());
-    let document = json!({"Version": "2012-10-17", "Statement": statements});
-    (!statements.is_empty()).then(|| Policy { name: name.into(), attach_to, document })
+    let document = Document { version: "2012-10-17", statement: statements };
+    (!document.statement.is_empty()).then(|| Policy { name: name.into(), attach_to, document })
 }
 
 fn holder(login: &Login) -> String {
@@ -95,169 +101,6 @@ impl Needs {
         }
         policies.extend(policy("fence", "every other role, or the organization, until Complete".into(), self.fence()));
         policies
-    }
-
-    fn source_catalog(&self) -> Vec<Statement> {
-        let (names, extras) = (&self.source.glue, &self.extras);
-        let mut statements = vec![Statement::allow(
-            "ReadSourceTable",
-            &["glue:GetTable", "glue:GetPartitions"],
-            names.iter().flat_map(GlueName::with_parents),
-        )];
-        statements.extend(extras.browse.then(|| browse("BrowseSource", names)));
-        statements.extend(extras.cutover.then(|| cut_over("Source", names)).into_iter().flatten());
-        statements
-    }
-
-    fn source_storage(&self) -> Vec<Statement> {
-        let folders = Folders::new(&self.source.region, &self.source.folders);
-        let rest = vec![
-            Statement::allow("ReadSourceObjects", &["s3:GetObject"], folders.objects()),
-            Statement::allow("DecryptSource", &["kms:Decrypt"], self.extras.source_keys.clone()),
-            Statement::allow("DoctorReadsSourceRules", &["s3:GetLifecycleConfiguration"], folders.buckets()),
-        ];
-        [folders.listing("ListSource"), rest].concat()
-    }
-
-    fn destination_in_glue(&self) -> Vec<Statement> {
-        let Some(name) = self.destination.glue.first() else { return Vec::new() };
-        let trial = GlueName { table: super::trial::name_beside(&self.table).name, ..name.clone() };
-        let actions = ["glue:GetTable", "glue:CreateTable", "glue:UpdateTable", "glue:DeleteTable"];
-        let mut statements = vec![
-            Statement::allow("FindDestinationDatabase", &["glue:GetDatabase"], name.parents()),
-            Statement::allow("WriteDestinationTable", &actions, name.with_parents()),
-            Statement::allow("DoctorTriesWrites", &actions, trial.with_parents()),
-        ];
-        let names = &self.destination.glue;
-        statements.extend(self.extras.browse.then(|| browse("BrowseDestination", names)));
-        statements.extend(self.extras.cutover.then(|| cut_over("Destination", names)).into_iter().flatten());
-        statements
-    }
-
-    /// A table's ARN holds an id that exists only once the table does, so it is picked out by its names.
-    fn in_table_bucket(&self, sid: &str, actions: &[&'static str], tables: Vec<&str>) -> Statement {
-        let bucket = self.destination.settings.table_bucket().map(|bucket| format!("{}/table/*", bucket.arn));
-        Statement::allow(sid, actions, bucket)
-            .when("StringEquals", "s3tables:namespace", self.table.namespace.as_str())
-            .when("StringEquals", "s3tables:tableName", tables)
-    }
-
-    fn destination_in_s3_tables(&self) -> Vec<Statement> {
-        let settings = &self.destination.settings;
-        let Some(bucket) = settings.table_bucket().map(|bucket| bucket.arn.to_owned()) else { return Vec::new() };
-        let trial = super::trial::name_beside(&self.table).name;
-        let mut of_bucket = vec![
-            "s3tables:GetTableBucket",
-            "s3tables:GetTableBucketMaintenanceConfiguration",
-            "s3tables:GetNamespace",
-            "s3tables:CreateNamespace",
-        ];
-        of_bucket.extend(["s3tables:ListNamespaces", "s3tables:ListTables"].iter().filter(|_| self.extras.browse));
-        let of_table = [
-            "s3tables:GetTableMetadataLocation",
-            "s3tables:UpdateTableMetadataLocation",
-            "s3tables:GetTableData",
-            "s3tables:PutTableData",
-            "s3tables:GetTableMaintenanceConfiguration",
-            "s3tables:PutTableMaintenanceConfiguration",
-            "s3tables:DeleteTable",
-        ];
-        let in_namespace = |sid, actions: &[&'static str], resources: Vec<String>| {
-            Statement::allow(sid, actions, resources).when(
-                "StringEquals",
-                "s3tables:namespace",
-                self.table.namespace.as_str(),
-            )
-        };
-        let mut statements = vec![
-            Statement::allow("UseTableBucket", &of_bucket, [bucket.clone()]),
-            in_namespace("CreateDestinationTable", &["s3tables:CreateTable"], vec![bucket.clone()]),
-            self.in_table_bucket("WriteDestinationTable", &of_table, vec![&self.table.name, &trial]),
-        ];
-        let encryption = ["s3tables:PutTableEncryption", "s3tables:GetTableEncryption"];
-        let anywhere = vec![format!("{bucket}/table/*"), bucket];
-        statements.extend(settings.sse.map(|_| in_namespace("EncryptDestinationTable", &encryption, anywhere)));
-        statements
-    }
-
-    fn destination_storage(&self) -> Vec<Statement> {
-        let End { settings, region, folders, .. } = &self.destination;
-        let (table, reports) = (Folders::new(region, folders), Folders::new(region, &self.extras.reports));
-        let registered = Folders::new(region, self.source.folders.iter().filter(|_| self.extras.in_place));
-        let on_objects = ["s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"];
-        let mut statements = table.listing("ListDestination");
-        statements.extend([
-            Statement::allow("WriteDestinationObjects", &on_objects, table.objects()),
-            Statement::allow("FindUnfinishedUploads", &["s3:ListBucketMultipartUploads"], table.buckets()),
-            Statement::allow("DoctorReadsDestinationRules", &["s3:GetLifecycleConfiguration"], table.buckets()),
-            Statement::allow("WriteReports", &["s3:PutObject"], reports.objects()),
-            Statement::allow("ReadRegisteredObjects", &["s3:GetObject"], registered.objects()),
-        ]);
-        let key = settings.sse_key.as_deref().filter(|_| settings.sse == Some(Sse::Kms));
-        statements.extend(key.map(|key| use_key(key, region)));
-        statements
-    }
-
-    fn fence(&self) -> Vec<Statement> {
-        let Some(writer) = &self.writer else { return Vec::new() };
-        let End { region, glue, folders, settings } = &self.destination;
-        let writers = [writer.clone()].into_iter().chain(settings.s3.role_arn.clone()).collect::<Vec<_>>();
-        let in_glue = ["glue:UpdateTable", "glue:DeleteTable", "glue:BatchDeleteTable", "glue:CreateTableOptimizer"];
-        let in_s3_tables = [
-            "s3tables:UpdateTableMetadataLocation",
-            "s3tables:PutTableData",
-            "s3tables:PutTableMaintenanceConfiguration",
-            "s3tables:RenameTable",
-            "s3tables:DeleteTable",
-        ];
-        let statements = [
-            Statement::allow("OnlyHibergCommits", &in_glue, glue.iter().map(GlueName::table_arn)),
-            Statement::allow(
-                "OnlyHibergWrites",
-                &["s3:PutObject", "s3:DeleteObject"],
-                Folders::new(region, folders).objects(),
-            ),
-            self.in_table_bucket("OnlyHibergChangesTheTable", &in_s3_tables, vec![&self.table.name]),
-        ];
-        statements.map(|statement| statement.denying().when("ArnNotLike", "aws:PrincipalArn", writers.clone())).into()
-    }
-}
-
-fn browse(sid: &str, names: &[GlueName]) -> Statement {
-    Statement::allow(sid, &["glue:GetDatabases", "glue:GetTables"], names.iter().flat_map(GlueName::whole_catalog))
-}
-
-/// Deleting is not among these: the only entry that is ever deleted is the destination's, which is granted already.
-fn cut_over(end: &str, names: &[GlueName]) -> [Statement; 2] {
-    let actions = [
-        "glue:GetTable",
-        "glue:GetTables",
-        "glue:GetPartitions",
-        "glue:CreateTable",
-        "glue:UpdateTable",
-        "glue:BatchCreatePartition",
-        "glue:BatchDeletePartition",
-    ];
-    // These two take no resource.
-    let everywhere = names.first().map(|_| "*".to_owned());
-    [
-        Statement::allow(&format!("CutOver{end}"), &actions, names.iter().flat_map(GlueName::whole_database)),
-        Statement::allow(
-            &format!("CutOverChecks{end}"),
-            &["glue:GetCrawlers", "lakeformation:ListPermissions"],
-            everywhere,
-        ),
-    ]
-}
-
-/// An alias is no resource for these actions, so the key is picked out by it instead.
-fn use_key(key: &str, region: &str) -> Statement {
-    let grant = |resource| Statement::allow("EncryptDestination", &["kms:GenerateDataKey", "kms:Decrypt"], [resource]);
-    let keys = format!("arn:{}:kms:{region}:*:key/", partition_of(region));
-    match key.find("alias/") {
-        Some(at) => grant(format!("{keys}*")).when("ForAnyValue:StringEquals", "kms:ResourceAliases", &key[at..]),
-        None if key.starts_with("arn:") => grant(key.into()),
-        None => grant(format!("{keys}{}", literal(key))),
     }
 }
 

@@ -11,7 +11,7 @@ const PARTITIONS_TRIED: usize = 20;
 
 /// Also returns the folders that hold the source, if they could all be found.
 pub async fn examine(source: &Source) -> (Vec<Check>, Option<Vec<String>>) {
-    let mut checks = vec![Check::ok("source: table", format!("{} at {}", source.name, source.location))];
+    let mut checks = vec![Check::ok("source: table", format!("its data is in {}", source.location))];
     if source.governed {
         checks.push(Check::warning(
             "source: Lake Formation",

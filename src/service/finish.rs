@@ -150,11 +150,27 @@ impl Service {
             .map(drop)
     }
 
+    /// A server chooses a table's folder, and some delete all that is in it with the table.
+    async fn ensure_drop_spares_source(&self, table: &Table, migration: &Migration) -> Result<()> {
+        if table.keeper() != Keeper::Server {
+            return Ok(());
+        }
+        let roots = async { self.host.source(&migration.source, &migration.settings, None).await?.discover().await };
+        let roots = roots.await.map(|found| found.roots).unwrap_or_default();
+        let folder = location::normalize(table.metadata().location())?;
+        match roots.iter().find(|root| location::overlap(&folder, root)) {
+            None => Ok(()),
+            Some(root) => Err(Error::refused(format!("dropping {} could delete the source at {root}", table.name))
+                .hint("Unregister it with the catalog's own tools, in a way that deletes no files.")),
+        }
+    }
+
     /// Returns the number of files deleted. Files that another writer added are left where they are, unless the catalog
     /// deletes them with the table.
     pub async fn delete(&self, destination: &TableName) -> Result<u64> {
         let work = async {
             let (table, migration) = self.idle_migration(destination).await?;
+            self.ensure_drop_spares_source(&table, &migration).await?;
             // The claim stops a run or a Complete on another machine from landing between the check and the drop.
             let head = table.metadata().current_snapshot_id();
             let mut claim = Claim::take(table, &random_id(12), Vec::new(), head).await?;

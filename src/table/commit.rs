@@ -12,6 +12,7 @@ use crate::error::{Error, Kind, Result};
 use crate::model::TableName;
 
 const TRIES: u32 = 8;
+const MAY_YET_LAND: &str = "The change may yet land: look at the table before you try again.";
 
 #[derive(Clone, Debug, Default)]
 pub struct Change {
@@ -160,7 +161,9 @@ impl Table {
                 return Ok(());
             }
             if exactly && now.location != self.stored.location {
-                return Err(changed_by_another(&now.metadata));
+                // A server would still take the lost request, so the caller must not make the change a second time.
+                let may_yet_land = is_in_doubt && change.check(&now.metadata).is_ok();
+                return Err(if may_yet_land { cause.hint(MAY_YET_LAND) } else { changed_by_another(&now.metadata) });
             }
             self.stored = now;
         }

@@ -8,12 +8,13 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import cloud  # noqa: E402
+from support import cloud, servers  # noqa: E402
 from support.destination import Destination  # noqa: E402
 from support.migration import Migration  # noqa: E402
 from support.product import Hiberg  # noqa: E402
 from support.proxy import Proxy  # noqa: E402
 from support.sources import FolderTable, GlueTable  # noqa: E402
+from support.table_bucket import TableBucket  # noqa: E402
 
 # Neither the product nor the tests' own clients may see the developer's account, catalogs or proxies.
 for name in list(os.environ):
@@ -26,6 +27,18 @@ os.environ.update(cloud.ENVIRONMENT)
 def moto(tmp_path_factory):
     with cloud.moto(tmp_path_factory.mktemp("moto") / "log") as account:
         yield account
+
+
+@pytest.fixture(scope="module")
+def seaweed(tmp_path_factory):
+    with servers.seaweed(tmp_path_factory.mktemp("seaweed")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def minio(tmp_path_factory):
+    with servers.minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
 
 
 @pytest.fixture
@@ -76,3 +89,12 @@ def shops(local):
 def aws_shops(aws):
     """`shops`, in Glue and S3."""
     return _with_three_shops(aws)
+
+
+@pytest.fixture
+def tables(aws_shops, moto):
+    """`aws_shops`, on its way to `tables:lake.events` in S3 Tables. `tables.bucket` is the table bucket."""
+    aws_shops.bucket = TableBucket(moto, aws_shops.proxy, aws_shops.dest.bucket)
+    aws_shops.dest = aws_shops.bucket.destination("lake", "events")
+    aws_shops.hiberg.configure(aws_shops.bucket.entry)
+    return aws_shops

@@ -12,9 +12,8 @@ class Migration:
 
     def run(self, command, *flags, exits=0, **options):
         """Runs `hiberg COMMAND`, with the tables that it takes, then `flags`."""
-        tables = {"plan": [self.source.name], "start": [self.source.name, self.dest.name]}.get(
-            command, [self.dest.name]
-        )
+        tables = [self.source.name] * (command in ("plan", "start", "doctor", "policy"))
+        tables += [self.dest.name] * (command != "plan")
         before = len(self.proxy.calls) if self.proxy else self.source.fingerprint()
         done = self.hiberg(command, *tables, *flags, exits=exits, **options)
         if not self.proxy:

@@ -51,6 +51,10 @@ class Hiberg:
         self.home.mkdir(exist_ok=True)
         (self.home / "config.toml").write_text(toml)
 
+    def has_stored(self, text):
+        """Whether the journal, a log or any other file of its state holds `text`."""
+        return any(text.encode() in file.read_bytes() for file in (self.home / "state").rglob("*") if file.is_file())
+
     def forget(self):
         """Loses the journal, as a new machine has none."""
         shutil.rmtree(self.home / "state")

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import threading
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
@@ -9,6 +10,23 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
 HOP_HEADERS = {"connection", "content-length", "expect", "transfer-encoding", "x-amz-crc32"}
+
+
+TABLES_OPERATIONS = {
+    ("GET", "buckets/_"): "GetTableBucket",
+    ("GET", "buckets/_/maintenance"): "GetTableBucketMaintenanceConfiguration",
+    ("PUT", "namespaces/_"): "CreateNamespace",
+    ("GET", "namespaces/_"): "ListNamespaces",
+    ("GET", "namespaces/_/_"): "GetNamespace",
+    ("GET", "tables/_"): "ListTables",
+    ("PUT", "tables/_/_"): "CreateTable",
+    ("DELETE", "tables/_/_/_"): "DeleteTable",
+    ("GET", "tables/_/_/_/encryption"): "GetTableEncryption",
+    ("GET", "tables/_/_/_/metadata-location"): "GetTableMetadataLocation",
+    ("PUT", "tables/_/_/_/metadata-location"): "UpdateTableMetadataLocation",
+    ("GET", "tables/_/_/_/maintenance"): "GetTableMaintenanceConfiguration",
+    ("PUT", "tables/_/_/_/maintenance/_"): "PutTableMaintenanceConfiguration",
+}
 
 
 class Call:
@@ -22,11 +40,26 @@ class Call:
         self.is_glue = "x-amz-target" in headers
         self.operation = headers["x-amz-target"].split(".")[-1] if self.is_glue else self._s3_operation()
         self.arguments = json.loads(body or "{}") if self.is_glue else {}
+        signer = re.search(r"Credential=([^/]+)/\d+/([^/]+)/([^/]+)/", headers.get("authorization", ""))
+        self.access_key, self.region, self.service = signer.groups() if signer else (None, None, None)
+        if self.service == "sts":
+            self.arguments = {name: values[0] for name, values in parse_qs(body.decode()).items()}
+            self.operation = self.arguments["Action"]
+        elif self.service == "s3tables":
+            self._read_as_s3_tables([unquote(part) for part in path[1:].split("/")])
         self.is_write = not self.operation.startswith(("Get", "BatchGet", "Head", "List"))
+
+    def _read_as_s3_tables(self, parts):
+        shape = [part if re.fullmatch("maintenance|encryption|metadata-location", part) else "_" for part in parts[1:]]
+        self.operation = TABLES_OPERATIONS[self.method, "/".join([parts[0], *shape])]
+        names = [part for part, kind in zip(parts[1:], shape, strict=True) if kind == "_"]
+        self.arguments = dict(zip(("arn", "namespace", "name", "type"), names, strict=False))
+        self.arguments |= json.loads(self.body or "{}")
 
     def _s3_operation(self):
         by_query = {
             ("GET", "list-type"): "ListObjects",
+            ("GET", "lifecycle"): "GetBucketLifecycleConfiguration",
             ("GET", "uploads"): "ListMultipartUploads",
             ("POST", "uploads"): "CreateMultipartUpload",
             ("PUT", "uploadId"): "UploadPart",
@@ -54,9 +87,10 @@ class Answer:
 
     @classmethod
     def error(cls, call, status, code):
-        if call.is_glue:
+        if call.is_glue or call.service == "s3tables":
             return cls.of_json({"__type": code, "Message": "injected"}, status)
-        return cls(status, f"<Error><Code>{code}</Code><Message>injected</Message></Error>".encode())
+        error = f"<Error><Code>{code}</Code><Message>injected</Message></Error>"
+        return cls(status, (f"<ErrorResponse>{error}</ErrorResponse>" if call.service == "sts" else error).encode())
 
 
 @dataclass
@@ -131,6 +165,7 @@ def amend(change):
 class Proxy:
     def __init__(self, upstream):
         self.calls, self.rules = [], []
+        self.stand_ins = {}  # by service, an action that supplies what moto lacks
         self._upstream = urlsplit(upstream).netloc
         self._choosing, self._committing = threading.Lock(), threading.Lock()
         self._server = _Server(("127.0.0.1", 0), _Connection)
@@ -160,6 +195,8 @@ class Proxy:
         return rule.action(call, self._send) if rule else self._send(call)
 
     def _send(self, call):
+        if call.service in self.stand_ins:
+            return self.stand_ins[call.service](call, self._relay)
         if call.operation != "UpdateTable" or "VersionId" not in call.arguments:
             return self._relay(call)
         with self._committing:
