@@ -26,7 +26,8 @@ impl Execution {
         let (Some(name), Some(target), None) = (&run.destination, &judgement.target, &judgement.failure) else {
             return Err(Error::internal("the approved plan is not valid"));
         };
-        if let Some(location) = judgement.location.as_ref().filter(|_| judgement.stats.rows_planned > 0) {
+        if judgement.stats.rows_planned > 0 {
+            let location = judgement.location.as_deref();
             let tried = self.meter.cancelled.run_until_cancelled(self.try_workers(run, &survey, location)).await;
             if tried.transpose()?.is_none() {
                 return Ok(Ending::Cancelled);

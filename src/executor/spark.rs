@@ -41,15 +41,15 @@ impl Execution {
     }
 
     /// Has a worker show that it runs, and sees the source and `table_location`, before anything is written there.
-    pub(super) async fn try_workers(&self, run: &Run, survey: &Survey, table_location: &str) -> Result<()> {
+    pub(super) async fn try_workers(&self, run: &Run, survey: &Survey, table_location: Option<&str>) -> Result<()> {
         let Some(cluster) = &self.cluster else { return Ok(()) };
         // The table's folder may not exist yet, and a folder that does may have a namesake on a worker's own disk.
-        let token = match Place::of(table_location)? {
-            Place::Disk(path) => Path::new(path).ancestors().find(|folder| folder.is_dir()).map(|folder| {
+        let token = match table_location.map(Place::of) {
+            Some(Ok(Place::Disk(path))) => Path::new(path).ancestors().find(|folder| folder.is_dir()).map(|folder| {
                 let made = tempfile::Builder::new().prefix(".hiberg-").tempdir_in(folder);
                 made.map_err(|cause| Error::io(folder.display(), cause).on_destination())
             }),
-            Place::S3 { .. } => None,
+            _ => None,
         };
         let token = token.transpose()?;
         let folder = token.as_ref().map(|token| location::of_path(token.path())).transpose()?;

@@ -1,0 +1,115 @@
+//! The IAM policies of one migration: what each of its identities needs, and what keeps other writers out.
+
+use serde::Serialize;
+
+pub use super::statement::GlueName;
+use super::statement::Statement;
+use crate::config::{CatalogConfig, Login};
+use crate::model::TableName;
+
+/// What is granted only when it is asked for.
+#[derive(Clone, Debug, Default)]
+pub struct Extras {
+    pub reports: Option<String>,
+    /// The KMS keys that the source's objects are under.
+    pub source_keys: Vec<String>,
+    pub in_place: bool,
+    pub cutover: bool,
+    pub browse: bool,
+}
+
+/// The source or the destination.
+pub struct End {
+    pub settings: CatalogConfig,
+    pub region: String,
+    /// A resource link comes before its target. Empty outside Glue.
+    pub glue: Vec<GlueName>,
+    pub folders: Vec<String>,
+}
+
+pub struct Needs {
+    pub source: End,
+    pub destination: End,
+    pub table: TableName,
+    /// The role or user that writes the destination, as `aws:PrincipalArn` would match it.
+    pub writer: Option<String>,
+    pub extras: Extras,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Policy {
+    pub name: String,
+    pub attach_to: String,
+    pub document: Document,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Document {
+    version: &'static str,
+    statement: Vec<Statement>,
+}
+
+fn policy(name: &str, attach_to: String, mut statements: Vec<Statement>) -> Option<Policy> {
+    statements.retain(|statement| !statement.is_empty());
+    let document = Document { version: "2012-10-17", statement: statements };
+    (!document.statement.is_empty()).then(|| Policy { name: name.into(), attach_to, document })
+}
+
+fn holder(login: &Login) -> String {
+    match (&login.role_arn, &login.profile) {
+        (Some(role), _) => role.clone(),
+        _ if login.access_key_id.is_some() => "the owner of the catalog's access key".into(),
+        (None, Some(profile)) => format!("the identity of the profile {profile}"),
+        (None, None) => "the identity that runs hiberg".into(),
+    }
+}
+
+impl Needs {
+    /// One for each identity, and then the fence.
+    pub fn policies(&self) -> Vec<Policy> {
+        let (from, to) = (&self.source.settings, &self.destination.settings);
+        let mut parts = vec![
+            ("source", from.login(), self.source_catalog()),
+            ("source-storage", from.s3_login(), self.source_storage()),
+            ("destination", to.login(), [self.destination_in_glue(), self.destination_in_s3_tables()].concat()),
+            ("destination-storage", to.s3_login(), self.destination_storage()),
+        ];
+        parts.retain(|(.., statements)| statements.iter().any(|statement| !statement.is_empty()));
+        let mut roles = std::collections::BTreeMap::<_, Vec<_>>::new();
+        for (_, login, _) in &parts {
+            roles.entry(holder(&Login { role_arn: None, ..login.clone() })).or_default().extend(login.role_arn.clone());
+        }
+        let assuming = roles.into_iter().zip(["assume-role", "assume-role-2", "assume-role-3", "assume-role-4"]);
+        let assuming = assuming.map(|((base, roles), name)| {
+            (name, base, vec![Statement::allow("AssumeRoles", &["sts:AssumeRole"], roles)])
+        });
+        let mut holders = Vec::<(&str, String, Vec<Statement>)>::new();
+        for (name, holder, statements) in
+            parts.into_iter().map(|(name, login, all)| (name, holder(&login), all)).chain(assuming)
+        {
+            match holders.iter_mut().find(|(_, known, _)| *known == holder) {
+                Some((.., held)) => held.extend(statements),
+                None => holders.push((name, holder, statements)),
+            }
+        }
+        let mut policies =
+            Vec::from_iter(holders.into_iter().filter_map(|(name, holder, all)| policy(name, holder, all)));
+        if let [only] = &mut policies[..] {
+            only.name = "migration".into();
+        }
+        policies.extend(policy("fence", "every other role, or the organization, until Complete".into(), self.fence()));
+        policies
+    }
+}
+
+/// STS names a session, and leaves out its role's path. `aws:PrincipalArn` is the role, with its path.
+pub fn principal_of(caller: &str) -> String {
+    match caller.split_once(":assumed-role/") {
+        Some((account, session)) => {
+            format!("{}:role*/{}", account.replacen(":sts:", ":iam:", 1), session.split('/').next().unwrap_or_default())
+        }
+        None => caller.into(),
+    }
+}
