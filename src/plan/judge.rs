@@ -16,7 +16,7 @@ use crate::model::{Effect, Failure, FailureCode, Finding, PlanningStats, RunType
 use crate::schema::{Field, Pinned, Quirks, SchemaChange, Target};
 
 /// The copy fetches ranges, and uploads parts, of about this size.
-const BYTES_PER_REQUEST: u64 = 8 << 20;
+pub const BYTES_PER_REQUEST: u64 = 8 << 20;
 
 /// One finding, and the objects that have it.
 #[derive(Clone, Debug)]

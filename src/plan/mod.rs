@@ -12,7 +12,7 @@ mod shape;
 mod survey;
 
 pub use inspect::Inspector;
-pub use judge::{Judgement, judge};
+pub use judge::{BYTES_PER_REQUEST, Judgement, judge};
 pub use objects::Verdicts;
 pub use pack::pack;
 pub use survey::{Base, PartitionPlan, Survey, Tally};

@@ -106,7 +106,7 @@ impl Report {
 }
 
 /// A cell that neither a spreadsheet nor a terminal acts on.
-fn inert(cell: &str) -> String {
+pub fn inert(cell: &str) -> String {
     let is_formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
     format!("{}{}", if is_formula { "'" } else { "" }, crate::model::text::printable(cell))
 }

@@ -22,7 +22,7 @@ pub struct Engine {
     pub paused: Arc<AtomicBool>,
     /// Where a row group that is larger than the budget is put aside.
     pub(super) spill_folder: PathBuf,
-    threads: rayon::ThreadPool,
+    threads: Arc<rayon::ThreadPool>,
     pieces: Pool,
     units: Pool,
 }
@@ -51,7 +51,8 @@ impl Engine {
         // Without a handler a panic would abort the process. With one, the task's caller gets an error.
         let threads =
             threads.panic_handler(drop).thread_name(|n| format!("rewrite-{n}")).build().map_err(Error::internal)?;
-        let free = budget.memory.saturating_sub(footers.held_bytes()).max(budget.memory / 2);
+        let (threads, free) =
+            (threads.into(), budget.memory.saturating_sub(footers.held_bytes()).max(budget.memory / 2));
         Ok(Self {
             budget,
             footers,
@@ -61,6 +62,19 @@ impl Engine {
             pieces: Pool::new(free * 3 / 4),
             units: Pool::new(free / 4),
         })
+    }
+
+    /// An engine for another run, with `memory` of its own, on the same threads.
+    pub fn sibling(&self, memory: u64, footers: Arc<Footers>, paused: Arc<AtomicBool>) -> Self {
+        Self {
+            budget: Budget { memory, ..self.budget },
+            footers,
+            paused,
+            spill_folder: self.spill_folder.clone(),
+            threads: self.threads.clone(),
+            pieces: Pool::new(memory * 3 / 4),
+            units: Pool::new(memory / 4),
+        }
     }
 
     /// Waits until there is room for one more unit that reads `bytes`.
