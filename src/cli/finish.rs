@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 
-use super::output;
+use super::{database, output};
 use crate::error::Result;
 use crate::model::text::counted;
 use crate::service::{Checklist, Service};
@@ -14,7 +14,7 @@ use crate::service::{Checklist, Service};
 #[derive(Args)]
 #[command(after_help = "Example:\n  hiberg complete glue:lake.orders --yes")]
 pub struct Complete {
-    /// The table under migration
+    /// The table under migration, or a pattern such as 'glue:lake.*'
     #[arg(value_name = "DEST")]
     destination: String,
     /// Complete it even if it is behind its source, or its last run failed
@@ -28,13 +28,16 @@ pub struct Complete {
     json: bool,
 }
 
-fn lines(checklist: &Checklist) -> impl Iterator<Item = String> {
+pub fn lines(checklist: &Checklist) -> impl Iterator<Item = String> {
     let marked = [("ok", &checklist.passed), ("note", &checklist.warnings), ("NOT OK", &checklist.blockers)];
     marked.into_iter().flat_map(|(mark, lines)| lines.iter().map(move |line| format!("  {mark:7}{line}")))
 }
 
 impl Complete {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        if let Some(pattern) = service.pattern(&self.destination)? {
+            return database::finish::complete(service, &pattern, self.force, self.yes, self.json).await;
+        }
         let destination = service.table_name(&self.destination)?;
         if !self.yes {
             service.ensure_writable(&destination)?;

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::{output, summary};
 use crate::error::{Error, Result};
-use crate::executor::{self, Begun};
+use crate::executor::{self, Batch, Begun};
 use crate::model::text::{count, duration, printable, size};
 use crate::model::{Run, State};
 use crate::service::Service;
@@ -18,7 +18,7 @@ use crate::service::Service;
 pub struct Launch {
     /// Return at once, without following the run
     #[arg(long)]
-    detach: bool,
+    pub detach: bool,
     /// Do the work in this process, for containers and for hosts that end a user's processes at logout
     #[arg(long, conflicts_with = "detach")]
     pub foreground: bool,
@@ -34,12 +34,7 @@ impl Launch {
 
     pub async fn run(self, service: &Service, begun: Begun, watch: Option<&str>) -> Result<ExitCode> {
         let host = &service.host;
-        if host.home.state_is_on_nfs() {
-            output::note(format!(
-                "warning: {} is on NFS, where the journal and its locks are not safe. Set HIBERG_HOME to a local disk.",
-                host.home.state.display()
-            ));
-        }
+        warn_of_nfs(service);
         let run = match (self.foreground, watch) {
             (true, Some(watch)) => {
                 let report = |outcome: Result<&Run, &Error>| {
@@ -54,6 +49,16 @@ impl Launch {
             _ => hand_over(service, &self, begun, watch).await?,
         };
         summary::print(service, &run, self.json).map(|()| exit_code(&run))
+    }
+}
+
+pub fn warn_of_nfs(service: &Service) {
+    let home = &service.host.home;
+    if home.state_is_on_nfs() {
+        output::note(format!(
+            "warning: {} is on NFS, where the journal and its locks are not safe. Set HIBERG_HOME to a local disk.",
+            home.state.display()
+        ));
     }
 }
 
@@ -126,7 +131,26 @@ pub fn progress_text(run: &Run) -> String {
     }
 }
 
-/// The detached process. Its standard input is the run's lock.
+/// What an executor says of a run that has ended, or could not begin.
+pub fn log(outcome: Result<&Run, &Error>) {
+    match outcome {
+        Ok(run) => {
+            for event in &run.events {
+                output::note(format!(
+                    "{} {} {} {}",
+                    event.at.to_rfc3339(),
+                    run.migration_id,
+                    run.subject(),
+                    event.message
+                ));
+            }
+            run.failure_reason.iter().for_each(|failure| output::note(format!("{}: {}", failure.code, failure.detail)));
+        }
+        Err(error) => output::error(error),
+    }
+}
+
+/// The detached process. Its standard input is the lock of its run or its batch.
 #[derive(Args)]
 pub struct Executor {
     run: String,
@@ -136,21 +160,18 @@ pub struct Executor {
 
 impl Executor {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        if self.run.starts_with(Batch::PREFIX) && !service.read_only {
+            let batch = Batch { id: self.run, lock: executor::adopt_lock()? };
+            match &self.watch {
+                Some(watch) => executor::keep_syncing_all(&service.host, batch, watch, log).await?,
+                None => batch.execute(&service.host, log).await?,
+            }
+            return Ok(ExitCode::SUCCESS);
+        }
         let begun = Begun { lock: executor::adopt_lock()?, run: service.host.journal.run(&self.run)? };
         if service.read_only || !begun.run.state.has_executor() {
             return Err(Error::refused(format!("run {} is {}, and is not for an executor", self.run, begun.run.state)));
         }
-        let log = |outcome: Result<&Run, &Error>| match outcome {
-            Ok(run) => {
-                run.events.iter().for_each(|event| {
-                    output::note(format!("{} {} {}", event.at.to_rfc3339(), run.migration_id, event.message))
-                });
-                run.failure_reason
-                    .iter()
-                    .for_each(|failure| output::note(format!("{}: {}", failure.code, failure.detail)));
-            }
-            Err(error) => output::error(error),
-        };
         match &self.watch {
             Some(watch) => drop(executor::keep_syncing(&service.host, begun, watch, log).await?),
             None => log(Ok(&executor::execute(&service.host, begun).await?)),

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::{output, summary};
+use super::{database, output, summary};
 use crate::error::{Error, Result};
 use crate::model::text::{count, moment};
 use crate::plan::report::{self, Format};
@@ -15,7 +15,7 @@ use crate::service::Service;
 #[derive(Args)]
 #[command(after_help = "Example:\n  hiberg status glue:lake.orders --json")]
 pub struct Status {
-    /// A destination, the source of a plan, or a run's id
+    /// A destination, the source of a plan, a pattern such as 'glue:lake.*', or a run's id
     #[arg(value_name = "DEST")]
     subject: String,
     /// Print the run as JSON
@@ -25,6 +25,9 @@ pub struct Status {
 
 impl Status {
     pub fn run(self, service: &Service) -> Result<ExitCode> {
+        if let Some(pattern) = service.pattern(&self.subject)? {
+            return database::runs::status(service, &pattern, self.json);
+        }
         summary::print(service, &service.find_run(&self.subject)?, self.json).map(|()| ExitCode::SUCCESS)
     }
 }

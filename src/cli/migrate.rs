@@ -4,10 +4,12 @@ use std::process::ExitCode;
 
 use clap::Args;
 
+use super::database::assess::{Assess, Format};
+use super::database::runs;
 use super::follow::{self, Launch};
 use super::settings::SettingFlags;
 use super::summary;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::executor::begin::Options;
 use crate::model::text::parse_seconds;
 use crate::model::{Limits, Settings, State};
@@ -15,10 +17,18 @@ use crate::service::{Revision, Service};
 
 /// Read every footer of a source and report what a migration would do. Writes to no catalog and no bucket
 #[derive(Args)]
-#[command(after_help = "Example:\n  hiberg plan glue:sales.orders --incompatible-values setNull")]
+#[command(
+    after_help = "Examples:\n  hiberg plan glue:sales.orders --incompatible-values setNull\n  hiberg plan 'glue:sales.*' --format html > sales.html"
+)]
 pub struct Plan {
-    /// A Hive table, as [CATALOG:]DATABASE.TABLE, or a Hive-layout folder on disk or in S3
+    /// A Hive table, as [CATALOG:]DATABASE.TABLE, a pattern such as 'glue:sales.*', or a Hive-layout folder
     source: String,
+    /// Print an assessment, with a line for each table [default for a pattern: text]
+    #[arg(long, conflicts_with = "json", ignore_case = true)]
+    format: Option<Format>,
+    /// Assess from listings alone, and read no footer
+    #[arg(long)]
+    quick: bool,
     /// Print the run as JSON
     #[arg(long)]
     json: bool,
@@ -30,19 +40,26 @@ pub struct Plan {
 
 impl Plan {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
-        let begun =
-            service.plan(service.source_name(&self.source)?, self.settings.over(Settings::default())?, self.limits)?;
+        let Self { quick, limits, .. } = self;
+        let settings = self.settings.over(Settings::default())?;
+        if quick || self.format.is_some() || service.pattern(&self.source)?.is_some() {
+            let format = if self.json { Format::Json } else { self.format.unwrap_or_default() };
+            return Assess { typed: self.source, quick, format, settings, limits }.run(service).await;
+        }
+        let begun = service.plan(service.source_name(&self.source)?, settings, limits)?;
         Launch::in_foreground(self.json).run(service, begun, None).await
     }
 }
 
 /// Begin a migration: plan it, create the Iceberg table and copy the rows
 #[derive(Args)]
-#[command(after_help = "Example:\n  hiberg start glue:sales.orders glue:lake.orders --review")]
+#[command(
+    after_help = "Examples:\n  hiberg start glue:sales.orders glue:lake.orders --review\n  hiberg start 'glue:sales.*' glue:lake"
+)]
 pub struct Start {
-    /// A Hive table, as [CATALOG:]DATABASE.TABLE, or a Hive-layout folder on disk or in S3
+    /// A Hive table, as [CATALOG:]DATABASE.TABLE, a pattern such as 'glue:sales.*', or a Hive-layout folder
     source: String,
-    /// The Iceberg table to create, as [CATALOG:]DATABASE.TABLE
+    /// The Iceberg table to create, as [CATALOG:]DATABASE.TABLE; for a pattern, the database
     #[arg(value_name = "DEST")]
     destination: String,
     /// Wait in pendingReview once the plan is made
@@ -58,9 +75,13 @@ pub struct Start {
 
 impl Start {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
-        let (source, destination) = (service.source_name(&self.source)?, service.table_name(&self.destination)?);
         let options = Options { review: self.review, limits: self.limits, ..Default::default() };
-        let begun = service.start(source, destination, self.settings.over(Settings::default())?, options).await?;
+        let settings = self.settings.over(Settings::default())?;
+        if let Some(pattern) = service.pattern(&self.source)? {
+            return runs::start(service, &pattern, &self.destination, settings, options, &self.launch).await;
+        }
+        let (source, destination) = (service.source_name(&self.source)?, service.table_name(&self.destination)?);
+        let begun = service.start(source, destination, settings, options).await?;
         self.launch.run(service, begun, None).await
     }
 }
@@ -69,7 +90,7 @@ impl Start {
 #[derive(Args)]
 #[command(after_help = "Example:\n  hiberg sync glue:lake.orders --every 10m")]
 pub struct Sync {
-    /// The table under migration
+    /// The table under migration, or a pattern such as 'glue:lake.*'
     #[arg(value_name = "DEST")]
     destination: String,
     /// Wait in pendingReview once the plan is made
@@ -90,6 +111,9 @@ pub struct Sync {
 impl Sync {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
         let options = Options { review: self.review, discard_foreign: self.discard_foreign, limits: self.limits };
+        if let Some(pattern) = service.pattern(&self.destination)? {
+            return runs::sync(service, &pattern, options, self.every, &self.launch).await;
+        }
         let (begun, watch) = service.sync(service.table_name(&self.destination)?, options, self.every).await?;
         self.launch.run(service, begun, watch.as_deref()).await
     }
@@ -133,9 +157,12 @@ async fn revise(service: &Service, destination: &str, flags: SettingFlags) -> Re
 #[derive(Args)]
 #[command(after_help = "Example:\n  hiberg approve glue:lake.orders")]
 pub struct Approve {
-    /// The table whose plan waits
+    /// The table whose plan waits, or a pattern such as 'glue:lake.*'
     #[arg(value_name = "DEST")]
     destination: String,
+    /// Approve only a plan that is not blocked, loses nothing and has no risk to accept
+    #[arg(long)]
+    lossless: bool,
     #[command(flatten)]
     launch: Launch,
     #[command(flatten)]
@@ -144,14 +171,23 @@ pub struct Approve {
 
 impl Approve {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        if let Some(pattern) = service.pattern(&self.destination)? {
+            return runs::approve(service, &pattern, self.lossless, self.limits, &self.launch).await;
+        }
         let shown = service.latest_run(&service.table_name(&self.destination)?)?;
+        if self.lossless
+            && shown.state == State::PendingReview
+            && let Some(reason) = service.is_not_lossless(&shown)?
+        {
+            return Err(Error::refused(format!("{}: {reason}", shown.subject())).hint("`hiberg review` shows it."));
+        }
         self.launch.run(service, service.approve(&shown, self.limits).await?, None).await
     }
 }
 
 /// Drop a plan that waits for review, stop a running copy, or end `sync --every`. What is committed stays
 #[derive(Args)]
-#[command(after_help = "Example:\n  hiberg cancel glue:lake.orders")]
+#[command(after_help = "Examples:\n  hiberg cancel glue:lake.orders\n  hiberg cancel 'glue:lake.*'")]
 pub struct Cancel {
     #[command(flatten)]
     target: Steer,
@@ -162,6 +198,9 @@ pub struct Cancel {
 
 impl Cancel {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        if let Some(pattern) = service.pattern(&self.target.destination)? {
+            return runs::cancel(service, &pattern, self.detach, self.target.json).await;
+        }
         let mut run = service.cancel(&service.table_name(&self.target.destination)?).await?;
         if !self.detach {
             run = follow::until_it_rests(service, &run.migration_id).await?;

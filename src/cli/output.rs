@@ -28,6 +28,14 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     Ok(())
 }
 
+/// A whole file, whose maker has already made other people's text harmless.
+pub fn document(bytes: &[u8]) -> Result<()> {
+    match std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush()) {
+        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => Err(Error::io("standard output", cause)),
+        _ => Ok(()),
+    }
+}
+
 /// Rows under a header, each column as wide as its widest cell.
 pub fn table(header: &[&str], rows: Vec<Vec<String>>) {
     let rows = [vec![header.iter().map(|&title| title.to_owned()).collect()], rows].concat();

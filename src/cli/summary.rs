@@ -49,6 +49,17 @@ pub fn print(service: &Service, run: &Run, as_json: bool) -> Result<()> {
     Ok(())
 }
 
+/// For a list of tables: the run's state, unless more has happened to its table since.
+pub fn state_word(run: &Run) -> String {
+    match run.closed_by {
+        Some(Closure::Complete) => "complete".into(),
+        Some(Closure::CutOver) => "cut over".into(),
+        Some(Closure::Delete) => "deleted".into(),
+        None if run.state == State::PendingReview && !run.has_valid_plan => "pendingReview (blocked)".into(),
+        None => run.state.to_string(),
+    }
+}
+
 fn print_figures(run: &Run) {
     let (planned, copied) = (&run.planning_stats, &run.migration_stats);
     let to = run.destination.as_ref().map(|destination| format!(" -> {destination}")).unwrap_or_default();
@@ -98,6 +109,7 @@ fn print_figures(run: &Run) {
     }
     match run.closed_by {
         Some(Closure::Complete) => output::line("  the migration has since been completed"),
+        Some(Closure::CutOver) => output::line("  the table has since taken its source's name"),
         Some(Closure::Delete) => output::line("  the table has since been deleted"),
         None => {}
     }

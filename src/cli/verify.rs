@@ -7,18 +7,18 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{follow, output};
+use super::{database, follow, output};
 use crate::error::Result;
 use crate::model::Limits;
 use crate::model::text::counted;
 use crate::service::Service;
-use crate::verify::Progress;
+use crate::verify::{Progress, Verification};
 
 /// Compare a table with its source as it is now. Exits 1, naming each partition, if they differ
 #[derive(Args)]
 #[command(after_help = "Example:\n  hiberg verify glue:lake.orders --deep")]
 pub struct Verify {
-    /// The migrated table
+    /// The migrated table, or a pattern such as 'glue:lake.*'
     #[arg(value_name = "DEST")]
     destination: String,
     /// Read both sides in full, and compare every value
@@ -31,8 +31,22 @@ pub struct Verify {
     limits: Limits,
 }
 
+pub fn verdict(verification: &Verification) -> String {
+    let verdict = if verification.matches { "matches" } else { "differs from" };
+    let compared = if verification.deep {
+        format!(", every value of {} compared", counted(verification.rows_compared, "row"))
+    } else {
+        String::new()
+    };
+    let (objects, rows) = (counted(verification.source_objects, "object"), counted(verification.table_rows, "row"));
+    format!("{} {verdict} its source: {objects} there, {rows} here{compared}", verification.destination)
+}
+
 impl Verify {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        if let Some(pattern) = service.pattern(&self.destination)? {
+            return database::finish::verify(service, &pattern, self.deep, self.limits, self.json).await;
+        }
         let (destination, progress) = (service.table_name(&self.destination)?, Arc::new(Progress::default()));
         let bar = follow::progress_bar().with_prefix("verifying");
         let draw = async {
@@ -51,15 +65,7 @@ impl Verify {
             output::json(&verification)?;
         } else {
             verification.differences().iter().for_each(output::line);
-            let verdict = if verification.matches { "matches" } else { "differs from" };
-            let compared = if self.deep {
-                format!(", every value of {} compared", counted(verification.rows_compared, "row"))
-            } else {
-                String::new()
-            };
-            let (objects, rows) =
-                (counted(verification.source_objects, "object"), counted(verification.table_rows, "row"));
-            output::line(format!("{destination} {verdict} its source: {objects} there, {rows} here{compared}"));
+            output::line(verdict(&verification));
             verification.allowances().iter().for_each(|allowance| output::line(format!("  {allowance}")));
         }
         if !verification.partitions.is_empty() && !self.json {

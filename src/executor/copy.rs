@@ -80,8 +80,11 @@ impl Execution {
     }
 
     pub(super) fn rewriter(&self, run: &Run, table: &Table, target: Arc<Target>) -> Result<Arc<Rewriter>> {
-        let spill = self.host.home.private_folder("spill")?;
-        let engine = Engine::new(self.budget, self.footers.clone(), self.meter.paused.clone(), spill)?;
+        let (footers, paused) = (self.footers.clone(), self.meter.paused.clone());
+        let engine = match &self.shared {
+            Some(shared) => shared.engine.sibling(shared.memory_for(run), footers, paused),
+            None => Engine::new(self.budget, footers, paused, self.host.home.private_folder("spill")?)?,
+        };
         let reader = Reader::new(engine.into(), target, self.host.source_store(&run.source)?, table.store().clone())?;
         let metadata = table.metadata();
         let rewriter =
@@ -114,7 +117,7 @@ impl Execution {
         rewriter: &Arc<Rewriter>,
         sender: &mpsc::Sender<Result<Finished>>,
     ) -> Result<()> {
-        let mut units = JoinSet::new();
+        let (mut units, copies) = (JoinSet::new(), !run.settings.in_place);
         for name in survey.partitions.iter().map(|partition| &partition.name) {
             let objects = self.objects_with_rows(&record.owner, name)?;
             let plan = self.host.journal.partition_plan::<PartitionPlan>(&self.id, name)?;
@@ -136,8 +139,15 @@ impl Execution {
             for unit in packed.units {
                 let memory = rewriter.engine().admit_unit(unit.bytes_to_read()).await?;
                 let (rewriter, sender, swap) = (rewriter.clone(), sender.clone(), swap.clone());
+                let (meter, read) = (self.meter.clone(), unit.bytes_to_read());
                 units.spawn(async move {
-                    let finished = rewriter.rewrite(unit).await.map(|result| Finished { result: Some(result), swap });
+                    let finished = rewriter.rewrite(unit).await.map(|result| {
+                        let written = result.files.iter().map(|file| file.bytes).sum();
+                        if copies {
+                            meter.count_unit(read, written);
+                        }
+                        Finished { result: Some(result), swap }
+                    });
                     let _ = sender.send(finished).await;
                     drop(memory);
                 });

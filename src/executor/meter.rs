@@ -21,21 +21,24 @@ pub struct Meter {
     planning: AtomicBool,
     waiting: Mutex<Option<String>>,
     traffic: Arc<Traffic>,
-    /// The process's bytes read and written before this run.
-    traffic_before: (u64, u64),
+    /// The process's bytes read and written before this run. In a batch they are other runs' too, and say nothing.
+    traffic_before: Option<(u64, u64)>,
+    /// What the finished units read and wrote.
+    unit_bytes: Mutex<(u64, u64)>,
 }
 
 impl Meter {
-    pub fn new(traffic: Arc<Traffic>) -> Arc<Self> {
-        let (cancelled, paused, rows_rewritten, objects_scanned, planning, waiting) = Default::default();
+    pub fn new(traffic: Arc<Traffic>, run: &Run) -> Arc<Self> {
+        let (cancelled, unit_bytes, rows_rewritten, objects_scanned, planning, waiting) = Default::default();
         Arc::new(Self {
             cancelled,
-            paused,
+            paused: Arc::new(run.paused.into()),
+            unit_bytes,
             rows_rewritten,
             objects_scanned,
             planning,
             waiting,
-            traffic_before: traffic.totals(),
+            traffic_before: run.batch_id.is_none().then(|| traffic.totals()),
             traffic,
         })
     }
@@ -54,13 +57,19 @@ impl Meter {
         *locked(&self.waiting) = reason;
     }
 
+    pub fn count_unit(&self, read: u64, written: u64) {
+        let mut bytes = locked(&self.unit_bytes);
+        *bytes = (bytes.0 + read, bytes.1 + written);
+    }
+
     pub fn copy_into(&self, run: &mut Run) {
         if self.planning.load(Relaxed) {
             run.planning_stats.objects_scanned = self.objects_scanned.load(Relaxed);
         }
         let (read, written) = self.traffic.totals();
         let stats = &mut run.migration_stats;
-        (stats.bytes_read, stats.bytes_written) = (read - self.traffic_before.0, written - self.traffic_before.1);
+        (stats.bytes_read, stats.bytes_written) =
+            self.traffic_before.map_or(*locked(&self.unit_bytes), |before| (read - before.0, written - before.1));
         stats.rows_rewritten = self.rows_rewritten.load(Relaxed);
         let paused = run.paused.then(|| "paused until it is resumed".to_owned());
         let waiting = paused.or_else(|| locked(&self.waiting).clone()).or_else(|| self.traffic.waiting());

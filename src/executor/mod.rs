@@ -1,5 +1,6 @@
 //! Walks one run through its states, in a process of its own or in the caller's.
 
+mod batch;
 pub mod begin;
 mod claim;
 mod committer;
@@ -8,6 +9,7 @@ mod host;
 mod load;
 mod load_commit;
 mod meter;
+mod notify;
 mod planning;
 mod process;
 mod reports;
@@ -17,12 +19,14 @@ mod watch;
 use std::sync::Arc;
 use std::time::Duration;
 
+use batch::Shared;
+pub use batch::{Batch, TABLES_AT_ONCE};
 pub use claim::Claim;
 pub use host::Host;
 use meter::Meter;
 pub use planning::{record_judgement, survey_of};
-pub use process::{adopt_lock, detach};
-pub use watch::keep_syncing;
+pub use process::{adopt_lock, detach, detach_batch};
+pub use watch::{keep_syncing, keep_syncing_all};
 
 use crate::config::{Budget, peak_memory};
 use crate::error::Result;
@@ -43,6 +47,8 @@ struct Execution {
     budget: Budget,
     footers: Arc<Footers>,
     meter: Arc<Meter>,
+    /// `None` if the run has the process to itself.
+    shared: Option<Arc<Shared>>,
 }
 
 /// Where a run's process leaves it.
@@ -55,14 +61,26 @@ enum Ending {
 
 /// Returns once the run has ended or waits for review. An error means that not even its failure could be journalled.
 pub async fn execute(host: &Arc<Host>, begun: Begun) -> Result<Run> {
-    let (id, journal) = (begun.run.migration_id.clone(), &host.journal);
-    let limits = begun.run.limits.or(host.config.limits());
-    let budget = Budget::new(limits);
-    host.traffic.limit_bandwidth(limits.max_bandwidth);
-    let goes_on = begun.run.run_type != RunType::Plan && !begun.run.review && !begun.run.settings.in_place;
-    let footers = Arc::new(Footers::holding_up_to(if goes_on { budget.memory / 2 } else { 0 }));
-    let execution =
-        Execution { meter: Meter::new(host.traffic.clone()), host: host.clone(), id: id.clone(), budget, footers };
+    let run = carry_out(host, &begun.run, None).await;
+    drop(begun.lock);
+    notify::if_needed(host, run?).await
+}
+
+async fn carry_out(host: &Arc<Host>, begun: &Run, shared: Option<Arc<Shared>>) -> Result<Run> {
+    let (id, journal) = (begun.migration_id.clone(), &host.journal);
+    let (budget, held) = match &shared {
+        Some(shared) => (shared.budget, shared.memory_for_held_objects()),
+        None => {
+            let limits = begun.limits.or(host.config.limits());
+            host.traffic.limit_bandwidth(limits.max_bandwidth);
+            let budget = Budget::new(limits);
+            (budget, budget.memory / 2)
+        }
+    };
+    let goes_on = begun.run_type != RunType::Plan && !begun.review && !begun.settings.in_place;
+    let footers = Arc::new(Footers::holding_up_to(if goes_on { held } else { 0 }));
+    let meter = Meter::new(host.traffic.clone(), begun);
+    let execution = Execution { meter, host: host.clone(), id: id.clone(), budget, footers, shared };
 
     let heartbeat = execution.meter.keep_journal_current(journal.clone(), id.clone());
     let walk = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(Box::pin(execution.walk())));
@@ -77,7 +95,7 @@ pub async fn execute(host: &Arc<Host>, begun: Begun) -> Result<Run> {
         run.peak_memory_bytes = run.peak_memory_bytes.max(peak_memory());
         match &ending {
             Ending::Review if run.state != State::Cancelling => {
-                (run.state, run.executor_pid, run.waiting) = (State::PendingReview, None, None);
+                (run.state, run.executor_pid, run.batch_id, run.waiting) = (State::PendingReview, None, None, None);
                 run.note("waiting for review");
             }
             Ending::Review | Ending::Cancelled => run.end(State::Cancelled, None),
@@ -89,13 +107,11 @@ pub async fn execute(host: &Arc<Host>, begun: Begun) -> Result<Run> {
     let mut concluded = journal.run(&id)?;
     conclude(&mut concluded);
     let unpublished = reports::publish(host, &concluded).await.err();
-    let run = journal.update(&id, |run| {
+    journal.update(&id, |run| {
         conclude(run);
         run.warnings.extend(unpublished.map(|error| format!("the reports were not copied: {error}")));
         Ok(())
-    });
-    drop(begun.lock);
-    run
+    })
 }
 
 impl Execution {
@@ -115,8 +131,8 @@ impl Execution {
                 }
             }
         }
-        self.enter(State::Queued)?;
-        let Some(slot) = self.meter.cancelled.run_until_cancelled(self.wait_for_slot()).await.transpose()? else {
+        let run = self.enter(State::Queued)?;
+        let Some(turn) = self.meter.cancelled.run_until_cancelled(self.wait_for_turn(&run)).await.transpose()? else {
             return Ok(Ending::Cancelled);
         };
         let run = self.enter(State::Migrating)?;
@@ -125,7 +141,7 @@ impl Execution {
             (Some(name), Some(load)) => self.load(&run, name, load).await,
             _ => self.copy(&run).await,
         };
-        drop(slot);
+        drop(turn);
         ending
     }
 
@@ -139,6 +155,16 @@ impl Execution {
             }
             Ok(())
         })
+    }
+
+    /// The copy may go on for as long as what this returns is kept.
+    async fn wait_for_turn(&self, run: &Run) -> Result<(Option<Lock>, Option<tokio::sync::SemaphorePermit<'_>>)> {
+        let Some(shared) = &self.shared else { return Ok((Some(self.wait_for_slot().await?), None)) };
+        shared.slot.get_or_try_init(|| self.wait_for_slot()).await?;
+        self.meter.set_waiting(Some("other tables of its batch have the memory: it starts when they end".into()));
+        let memory = shared.kibibytes.acquire_many((shared.memory_for(run) >> 10) as u32).await?;
+        self.meter.set_waiting(None);
+        Ok((None, Some(memory)))
     }
 
     async fn wait_for_slot(&self) -> Result<Lock> {

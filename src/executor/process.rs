@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{Begun, Host};
+use super::{Batch, Begun, Host};
 use crate::config::Home;
 use crate::error::{Error, Result};
 use crate::journal::Lock;
@@ -16,9 +16,16 @@ fn log_file(home: &Home, run: &str) -> Result<PathBuf> {
     Ok(home.private_folder("logs")?.join(format!("{run}.log")))
 }
 
-/// Hands the run's lock over as the child's standard input, so that there is no moment at which nobody holds it.
 pub fn detach(host: &Host, begun: Begun, watch: Option<&str>) -> Result<()> {
-    let id = &begun.run.migration_id;
+    spawn(host, &begun.run.migration_id, begun.lock, watch)
+}
+
+pub fn detach_batch(host: &Host, batch: Batch, watch: Option<&str>) -> Result<()> {
+    spawn(host, &batch.id, batch.lock, watch)
+}
+
+/// Hands the lock over as the child's standard input, so that there is no moment at which nobody holds it.
+fn spawn(host: &Host, id: &str, lock: Lock, watch: Option<&str>) -> Result<()> {
     let log = log_file(&host.home, id)?;
     let spawn = || {
         let log = OpenOptions::new().create(true).append(true).mode(0o600).open(&log)?;
@@ -26,7 +33,7 @@ pub fn detach(host: &Host, begun: Begun, watch: Option<&str>) -> Result<()> {
         command.args(["executor", id]).args(watch.map(|watch| format!("--watch={watch}")));
         command.envs(host.home.root.as_ref().map(|root| (Home::VARIABLE, root)));
         command.envs(host.config.switches_variable());
-        command.stdin(begun.lock.0).stdout(log.try_clone()?).stderr(log);
+        command.stdin(lock.0).stdout(log.try_clone()?).stderr(log);
         // SAFETY: setsid is async-signal-safe, and the closure touches no memory.
         unsafe { command.pre_exec(|| if libc::setsid() < 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) }) };
         command.spawn()

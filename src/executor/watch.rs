@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Begun, Host, begin, execute};
+use super::batch::Report;
+use super::{Batch, Begun, Host, begin, execute};
 use crate::error::{Error, Kind, Result};
-use crate::model::Run;
+use crate::model::{Run, TableName};
 use crate::record::Migration;
+
+const LOOK_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Executes `first`, and then a sync each time the standing order `watch` falls due. `report` hears of each.
 pub async fn keep_syncing(
@@ -22,7 +25,7 @@ pub async fn keep_syncing(
     let mut ended = Instant::now();
     while let Some(order) = host.journal.watch(&destination)?.filter(|order| order.id == watch) {
         if ended.elapsed() < Duration::from_secs(order.every_seconds) {
-            tokio::time::sleep(Duration::from_millis(250)).await;
+            tokio::time::sleep(LOOK_INTERVAL).await;
             continue;
         }
         // Opened anew each time, so that it picks up fresh credentials.
@@ -41,15 +44,54 @@ pub async fn keep_syncing(
             }
             Err(error) => {
                 report(Err(&error));
-                let open = host.table(&destination).await.and_then(|table| Migration::open(&table));
-                if last.settings.load.is_none()
-                    && open.is_err_and(|error| matches!(error.kind, Kind::Refused | Kind::NotFound))
-                {
-                    host.journal.end_watch(&destination)?;
+                if last.settings.load.is_none() {
+                    end_watch_if_closed(&host, &destination).await?;
                 }
             }
         }
         ended = Instant::now();
     }
     Ok(last)
+}
+
+/// As [`keep_syncing`], for the tables of a batch. It ends when the last of them is no longer watched.
+pub async fn keep_syncing_all(host: &Arc<Host>, batch: Batch, watch: &str, report: Report) -> Result<()> {
+    let _alive = host.journal.lock(watch)?;
+    let limits = host.journal.runs_of_batch(&batch.id)?.first().map(|run| run.limits).unwrap_or_default();
+    batch.drain(host, report).await?;
+    let mut ended = Instant::now();
+    loop {
+        let watched = host.journal.watched_by(watch)?;
+        let Some((_, order)) = watched.first() else { return batch.execute(host, report).await };
+        if ended.elapsed() < Duration::from_secs(order.every_seconds) {
+            tokio::time::sleep(LOOK_INTERVAL).await;
+            continue;
+        }
+        let (host, batch) = (&Arc::new(Host::open(host.home.clone())?), &batch);
+        let enlist = async |(destination, _): (TableName, _)| match begin::sync(
+            host,
+            destination.clone(),
+            begin::Options { limits, ..Default::default() },
+        )
+        .await
+        {
+            Ok(begun) => batch.add(host, begun).map(drop),
+            Err(error) => {
+                report(Err(&error));
+                end_watch_if_closed(host, &destination).await
+            }
+        };
+        let tables = futures::stream::iter(watched.into_iter().map(Ok));
+        futures::TryStreamExt::try_for_each_concurrent(tables, super::TABLES_AT_ONCE, enlist).await?;
+        batch.drain(host, report).await?;
+        ended = Instant::now();
+    }
+}
+
+async fn end_watch_if_closed(host: &Host, destination: &TableName) -> Result<()> {
+    let open = host.table(destination).await.and_then(|table| Migration::open(&table));
+    if open.is_err_and(|error| matches!(error.kind, Kind::Refused | Kind::NotFound)) {
+        host.journal.end_watch(destination)?;
+    }
+    Ok(())
 }

@@ -48,6 +48,10 @@ pub struct Column {
 }
 
 const BY_POSITION: &str = "parquet.column.index.access";
+/// The parameter of each entry that a cut-over has written. On a Hive table it marks the backup.
+pub const CUTOVER_MARK: &str = "hiberg.cutover";
+/// The format of such a backup. It can be migrated by its name, and patterns pass over it.
+pub const BACKUP: &str = "backup";
 
 fn lookup<'a>(parameters: &'a HashMap<String, String>, key: &str) -> Option<&'a str> {
     let any_case = || parameters.iter().find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value);
@@ -113,6 +117,8 @@ impl Entry {
             "ACID"
         } else if self.parameter("storage_handler").is_some() {
             "a storage handler"
+        } else if self.parameter(CUTOVER_MARK).is_some() {
+            BACKUP
         } else {
             // Spark records tables that Hive cannot read as sequence files, whatever they are.
             let stored = self.storage_descriptor.format();
@@ -125,7 +131,7 @@ impl Entry {
     /// Why the table cannot be migrated, if it cannot.
     pub fn refusal(&self) -> Option<Error> {
         match self.format() {
-            "Parquet" => None,
+            "Parquet" | BACKUP => None,
             format => Some(refusal_of(format)),
         }
     }

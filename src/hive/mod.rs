@@ -15,7 +15,7 @@ mod tests;
 use std::sync::Arc;
 
 pub use discover::{LISTINGS_AT_ONCE, Partition};
-pub use entry::Entry;
+pub use entry::{BACKUP, CUTOVER_MARK, Entry};
 use filter::Filter;
 pub use glue::GlueTable;
 use projection::Projection;

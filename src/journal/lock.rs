@@ -47,7 +47,7 @@ impl Journal {
         }
     }
 
-    pub(super) fn remove_lock(&self, id: &str) {
+    pub fn remove_lock(&self, id: &str) {
         let _ = std::fs::remove_file(self.locks.join(id));
     }
 }

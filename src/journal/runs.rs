@@ -61,6 +61,18 @@ impl Journal {
         self.documents(query, [limit as i64])?.into_iter().map(|run| self.settled(run)).collect()
     }
 
+    /// The latest run of each subject that begins with `prefix`, in any letter case, in order of subject.
+    pub fn latest_under(&self, prefix: &str) -> Result<Vec<Run>> {
+        let query = "SELECT run FROM runs WHERE number IN (SELECT max(number) FROM runs
+            WHERE lower(substr(subject, 1, length(?1))) = lower(?1) GROUP BY subject) ORDER BY subject";
+        self.documents(query, [prefix])?.into_iter().map(|run| self.settled(run)).collect()
+    }
+
+    /// The runs that are with the executor of `batch`, oldest first.
+    pub fn runs_of_batch(&self, batch: &str) -> Result<Vec<Run>> {
+        self.documents("SELECT run FROM runs WHERE run ->> 'batchId' = ?1 ORDER BY number", [batch])
+    }
+
     /// Changes whenever another connection has written to the journal.
     pub fn edition(&self) -> Result<i64> {
         Ok(self.read().pragma_query_value(None, "data_version", |row| row.get(0))?)
@@ -85,7 +97,8 @@ impl Journal {
 
     /// A run whose executor has died reads as failed.
     fn settled(&self, run: Run) -> Result<Run> {
-        let is_orphan = |run: &Run| run.state.has_executor() && !self.is_locked(&run.migration_id);
+        let is_orphan =
+            |run: &Run| run.state.has_executor() && !self.is_locked(run.batch_id.as_ref().unwrap_or(&run.migration_id));
         if !is_orphan(&run) {
             return Ok(run);
         }

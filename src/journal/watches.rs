@@ -26,6 +26,12 @@ impl Journal {
         Ok(self.documents("SELECT watch FROM watches WHERE destination = ?1", [destination.to_string()])?.pop())
     }
 
+    /// The tables that the standing order `id` is still for, each with its order.
+    pub fn watched_by(&self, id: &str) -> Result<Vec<(TableName, Watch)>> {
+        let query = "SELECT json_array(destination, json(watch)) FROM watches WHERE watch ->> 'id' = ?1 ORDER BY 1";
+        self.documents(query, [id])
+    }
+
     pub fn live_watch(&self, destination: &TableName) -> Result<Option<Watch>> {
         Ok(self.watch(destination)?.filter(|watch| self.is_locked(&watch.id)))
     }
@@ -36,7 +42,9 @@ impl Journal {
         self.write(|journal| {
             Ok(journal.execute("DELETE FROM watches WHERE destination = ?1", [destination.to_string()])?)
         })?;
-        self.remove_lock(&watch.id);
+        if self.watched_by(&watch.id)?.is_empty() {
+            self.remove_lock(&watch.id);
+        }
         Ok(true)
     }
 }

@@ -146,6 +146,8 @@ pub struct Run {
     pub destination: Option<TableName>,
     pub has_valid_plan: bool,
     pub executor_pid: Option<u32>,
+    /// Set for as long as the run is with an executor of many runs.
+    pub batch_id: Option<String>,
     pub peak_memory_bytes: u64,
     pub failure_reason: Option<Failure>,
     pub planning_stats: PlanningStats,
@@ -185,6 +187,7 @@ pub struct Run {
 pub enum Closure {
     Complete,
     Delete,
+    CutOver,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -204,6 +207,7 @@ impl Run {
             destination,
             has_valid_plan: false,
             executor_pid: None,
+            batch_id: None,
             peak_memory_bytes: 0,
             failure_reason: None,
             planning_stats: Default::default(),
@@ -244,7 +248,12 @@ impl Run {
     pub fn end(&mut self, state: State, failure: Option<Failure>) {
         self.note(state.to_string());
         (self.state, self.failure_reason, self.ended_at) = (state, failure, Some(Utc::now()));
-        (self.executor_pid, self.waiting, self.paused) = (None, None, false);
+        (self.executor_pid, self.batch_id, self.waiting, self.paused) = (None, None, None, false);
+    }
+
+    /// Whether it has stopped, and only a person can move it on.
+    pub fn needs_a_person(&self) -> bool {
+        self.destination.is_some() && matches!(self.state, State::PendingReview | State::Failed)
     }
 
     /// `None` until the copy has begun.

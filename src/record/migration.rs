@@ -6,7 +6,7 @@ use iceberg::spec::{Snapshot, SnapshotRef};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Kind, Result};
-use crate::model::{Settings, SourceName, text};
+use crate::model::{Settings, SourceName, TableName, text};
 use crate::schema::{Declared, Pinned, RULES_VERSION};
 use crate::table::Table;
 
@@ -123,6 +123,18 @@ impl Migration {
             "Stop that writer. Then `hiberg sync {0} --discard-foreign` rolls its changes back, or `hiberg complete {0} --force` keeps them.",
             text::shell_word(&name)
         )))
+    }
+
+    /// Whether the table, going by `name`, has taken the name of its source.
+    pub fn is_cut_over_to(&self, name: &TableName) -> bool {
+        self.source.to_string().eq_ignore_ascii_case(&name.to_string())
+    }
+
+    /// The snapshot of Complete, unless it has expired or been rolled back.
+    pub fn fence(table: &Table) -> Option<&SnapshotRef> {
+        table.lineage().find(|snapshot| {
+            snapshot.summary().additional_properties.get(mark::OPERATION).is_some_and(|name| name == "complete")
+        })
     }
 
     /// Our latest snapshot among the head's ancestors.

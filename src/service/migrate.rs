@@ -7,6 +7,13 @@ use crate::executor::begin::{self, Options};
 use crate::journal::Watch;
 use crate::model::{Limits, Run, Settings, SourceName, State, TableName, random_id, text};
 
+pub fn standing_order(every_seconds: u64) -> Result<Watch> {
+    match every_seconds {
+        0 => Err(Error::new(Kind::Usage, "--every is at least 1s")),
+        _ => Ok(Watch { id: format!("watch-{}", random_id(12)), every_seconds }),
+    }
+}
+
 impl Service {
     /// Writes to no catalog and no bucket, so it is allowed in read-only mode.
     pub fn plan(&self, source: SourceName, settings: Settings, limits: Limits) -> Result<Begun> {
@@ -51,11 +58,8 @@ impl Service {
         every_seconds: Option<u64>,
         begin: impl Future<Output = Result<Begun>>,
     ) -> Result<(Begun, Option<String>)> {
-        if every_seconds == Some(0) {
-            return Err(Error::new(Kind::Usage, "--every is at least 1s"));
-        }
+        let watch = every_seconds.map(standing_order).transpose()?;
         let begun = begin.await?;
-        let watch = every_seconds.map(|every_seconds| Watch { id: format!("watch-{}", random_id(12)), every_seconds });
         watch.iter().try_for_each(|watch| self.host.journal.set_watch(destination, watch))?;
         Ok((begun, watch.map(|watch| watch.id)))
     }
@@ -67,6 +71,8 @@ impl Service {
             self.host.journal.update(&self.latest_run(destination)?.migration_id, |run| {
                 match run.state {
                     State::PendingReview => run.end(State::Cancelled, None),
+                    // Its turn in its batch has not come, and may be hours away.
+                    _ if run.batch_id.is_some() && run.executor_pid.is_none() => run.end(State::Cancelled, None),
                     state if state.has_executor() => (run.state, run.paused) = (State::Cancelling, false),
                     _ if was_watched => {}
                     state => {

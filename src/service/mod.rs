@@ -1,17 +1,22 @@
 //! The operations that the command line and the console both call. Read-only is enforced, and the audit log kept, here.
 
 pub mod account;
+pub mod assess;
 pub mod browse;
+pub mod cutover;
 pub mod edit;
 mod finish;
 mod load;
+pub mod many;
 mod migrate;
 mod review;
+pub mod stage;
 mod verify;
 
 use std::sync::Arc;
 
 pub use finish::Checklist;
+pub use migrate::standing_order;
 pub use review::Revision;
 
 use crate::config::Home;

@@ -47,6 +47,10 @@ impl Service {
                 ))
                 .hint("Check the name.")
             })?;
+            if migration.is_cut_over_to(destination) {
+                return Err(Error::refused(format!("{destination} is cut over: it has taken its source's place"))
+                    .hint("Verify a table before its cut-over."));
+            }
             if let Some(write) = migration.foreign_write(&table).filter(|_| migration.status == Status::Complete) {
                 return Err(Error::refused(format!(
                     "{destination} has been written since Complete, so it can no longer be compared with its source: {write}"

@@ -1,11 +1,72 @@
-use crate::error::Result;
+//! The commands for many tables, and the cut-over.
+
+mod apply;
+pub(super) mod assess;
+mod cutover;
+pub(super) mod finish;
+mod list_file;
+pub(super) mod runs;
+
+use std::process::ExitCode;
+
+use serde_json::{Value as Json, json};
+
+use super::output;
+use crate::error::{Error, Result};
+use crate::model::Failure;
 use crate::service::Service;
+use crate::service::many::{Each, Outcome};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Apply(apply::Apply),
+    Cutover(cutover::CutOver),
+}
 
 impl Command {
-    pub async fn run(self, _service: &Service) -> Result<std::process::ExitCode> {
-        match self {}
+    pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        match self {
+            Self::Apply(command) => command.run(service).await,
+            Self::Cutover(command) => command.run(service).await,
+        }
     }
+}
+
+/// An element for each table that was not passed over, with its names. `done` gives the rest.
+fn as_json<T>(all: &[Each<T>], done: impl Fn(&T) -> Result<Json>) -> Result<Vec<Json>> {
+    let element = |each: &Each<T>| {
+        let element = match &each.outcome {
+            Outcome::PassedOver(_) => return None,
+            Outcome::Done(result) => done(result),
+            Outcome::Refused(error) => Ok(json!({"state": "refused", "failureReason": Failure::from(error.clone())})),
+        };
+        Some(element.map(|mut element| {
+            (element["source"], element["destination"]) = (json!(each.source), json!(each.destination));
+            element
+        }))
+    };
+    all.iter().filter_map(element).collect()
+}
+
+/// Names each table that was passed over or refused. Returns whether any was refused.
+fn note_exceptions<T>(all: &[Each<T>]) -> bool {
+    let is_refused = |each: &Each<T>| matches!(each.outcome, Outcome::Refused(_));
+    for (label, refused) in [("passed over", false), ("error:", true)] {
+        let remarks = all.iter().filter(|each| is_refused(each) == refused).filter_map(Each::remark);
+        remarks.for_each(|remark| output::note(format!("{label} {remark}")));
+    }
+    all.iter().any(is_refused)
+}
+
+/// A pattern whose tables are all passed over has matched nothing that the command is for.
+fn ensure_some<T>(all: &[Each<T>], pattern: &impl std::fmt::Display, verb: &str) -> Result<()> {
+    if all.iter().any(|each| !matches!(each.outcome, Outcome::PassedOver(_))) {
+        return Ok(());
+    }
+    note_exceptions(all);
+    Err(Error::refused(format!("{pattern} matches no table to {verb}")))
+}
+
+fn exit_code(has_failed: bool) -> ExitCode {
+    if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }

@@ -1,0 +1,66 @@
+//! `hiberg cutover`.
+
+use std::process::ExitCode;
+
+use clap::Args;
+use serde_json::json;
+
+use crate::cli::output;
+use crate::error::Result;
+use crate::model::text::shell_word;
+use crate::service::Service;
+use crate::service::cutover::{Cutover, Preview, Progress};
+
+/// Give a completed table its source's name in Glue, and keep the Hive table as a backup
+#[derive(Args)]
+#[command(after_help = "Examples:\n  hiberg cutover glue:lake.orders\n  hiberg cutover --undo glue:sales.orders")]
+pub struct CutOver {
+    /// The completed table; with --undo, the source's name that it has taken
+    #[arg(value_name = "TABLE")]
+    table: String,
+    /// Restore the Hive table, and give the Iceberg table its former name
+    #[arg(long)]
+    undo: bool,
+    /// The backup's name in the source's database [default: the source's, with _hive_backup]
+    #[arg(long, value_name = "NAME")]
+    backup_name: Option<String>,
+    /// Go on even if queries of the source's name would stop seeing some rows
+    #[arg(long)]
+    force: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl CutOver {
+    pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        let Self { undo, backup_name, force, .. } = self;
+        let asked = Cutover { table: service.table_name(&self.table)?, undo, backup_name, force };
+        if !self.yes {
+            service.ensure_writable(&asked.table)?;
+            output::ensure_can_ask("cutover")?;
+        }
+        let preview = service.preview_cutover(&asked).await?;
+        if preview.progress != Progress::Done {
+            preview.lines().iter().for_each(|(label, line)| output::note(format!("  {label:8} {line}")));
+            asked.ensure_nothing_is_left(&preview.names, &preview.left_behind)?;
+            if !self.yes {
+                output::confirm(&asked.consequences(&preview.names).join(" "), &preview.names.source.name)?;
+            }
+        }
+        let names = service.cut_over(&asked).await?;
+        if self.json {
+            let mut record = json!(Preview { names, ..preview });
+            record["status"] = json!(if undo { "undone" } else { "cutOver" });
+            return output::json(&record).map(|()| ExitCode::SUCCESS);
+        }
+        output::line(asked.outcome(&names));
+        if !undo {
+            output::note(format!("The way back is `hiberg cutover --undo {}`.", shell_word(&names.source.to_string())));
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

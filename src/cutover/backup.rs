@@ -1,0 +1,91 @@
+//! The copy of a Hive table's definition and partitions. It is only ever added to.
+
+use aws_sdk_glue::types::Table;
+
+use super::entries::{Entries, Glued, Partitions};
+use super::mark::{Mark, Names, Role};
+use crate::error::{Error, Result};
+use crate::hive::CUTOVER_MARK;
+use crate::model::TableName;
+use crate::model::text::some_of;
+
+const ANOTHER_NAME: &str = "Choose another name with --backup-name: hiberg never overwrites a backup.";
+
+pub(super) fn is_marked(entry: &Table) -> bool {
+    entry.parameters().is_some_and(|parameters| parameters.contains_key(CUTOVER_MARK))
+}
+
+/// The values of the partitions of `one` that `other` lacks, or has otherwise.
+fn differing(one: &Partitions, other: &Partitions) -> Vec<String> {
+    one.iter().filter(|(values, input)| other.get(*values) != Some(input)).map(|(values, _)| values.join("/")).collect()
+}
+
+impl Entries {
+    /// Whether the backup's entry exists. One that is not this cut-over's, or not of the source as it is, is an error.
+    pub(super) async fn has_backup(&self, names: &Names, source: &Table, table_uuid: uuid::Uuid) -> Result<bool> {
+        let Some(backup) = self.get(&names.backup).await? else { return Ok(false) };
+        let is_ours = |mark: Mark| {
+            mark.role == Role::Backup
+                && mark.table_uuid == table_uuid
+                && mark.is_for_source(&names.source)
+                && mark.is_for_destination(&names.destination)
+        };
+        if !Mark::of(&backup)?.is_some_and(is_ours) {
+            return Err(Error::refused(format!("{} exists, and is not this cut-over's backup", names.backup))
+                .hint(ANOTHER_NAME));
+        }
+        if backup.copied_as(&names.source)? != source.copied_as(&names.source)? {
+            let cause = format!("the definition of {} is not the one in its backup {}", names.source, names.backup);
+            return Err(Error::refused(cause).hint(ANOTHER_NAME));
+        }
+        Ok(true)
+    }
+
+    /// Succeeds only once the copy has been read back, and found to be like the source.
+    pub async fn back_up(&self, names: &Names, source: &Table, table_uuid: uuid::Uuid) -> Result<()> {
+        if !self.has_backup(names, source, table_uuid).await? {
+            let input = Mark::new(names, table_uuid, Role::Backup).put_on(source.copied_as(&names.backup)?)?;
+            self.create(&names.backup, input).await?;
+        }
+        if !self.has_backup(names, source, table_uuid).await? {
+            return Err(
+                Error::refused(format!("{} was dropped as soon as it was made", names.backup)).hint("Try again.")
+            );
+        }
+        if source.partition_keys().is_empty() {
+            return Ok(());
+        }
+        self.add_missing_partitions(&names.source, &names.backup).await?;
+        let (original, copy) = futures::try_join!(self.partitions(&names.source), self.partitions(&names.backup))?;
+        let mut unlike = [differing(&original, &copy), differing(&copy, &original)].concat();
+        unlike.sort();
+        unlike.dedup();
+        if !unlike.is_empty() {
+            let cause = format!(
+                "{} and its backup {} differ in the partitions {}",
+                names.source,
+                names.backup,
+                some_of(&unlike)
+            );
+            return Err(Error::refused(cause).hint(format!("Stop what changes the source. {ANOTHER_NAME}")));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn add_missing_partitions(&self, from: &TableName, to: &TableName) -> Result<()> {
+        let (wanted, present) = futures::try_join!(self.partitions(from), self.partitions(to))?;
+        let missing = wanted.into_iter().filter(|(values, _)| !present.contains_key(values)).map(|(_, input)| input);
+        self.add_partitions(to, missing.collect()).await
+    }
+
+    /// The mark of each backup of `source`.
+    pub(super) async fn backups_of(&self, source: &TableName) -> Result<Vec<Mark>> {
+        let mut marks = Vec::new();
+        for entry in self.tables(&source.namespace, is_marked).await? {
+            // Another table's unreadable mark is no obstacle to this one.
+            let mark = Mark::of(&entry).ok().flatten();
+            marks.extend(mark.filter(|mark| mark.role == Role::Backup && mark.is_for_source(source)));
+        }
+        Ok(marks)
+    }
+}

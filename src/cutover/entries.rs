@@ -1,0 +1,265 @@
+//! The Glue calls of a cut-over.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use aws_sdk_glue::types::{Crawler, Partition, PartitionInput, Table, TableInput};
+use futures::{StreamExt, TryStreamExt};
+
+use super::mark::qualified;
+use crate::error::{Error, Kind, Result};
+use crate::hive::CUTOVER_MARK;
+use crate::model::TableName;
+use crate::store::{Aws, classify};
+
+/// Glue's limit for one call.
+const PARTITIONS_PER_CALL: usize = 100;
+const CALLS_AT_ONCE: usize = 8;
+pub(super) const METADATA_LOCATION: &str = "metadata_location";
+
+/// By their values.
+pub(super) type Partitions = BTreeMap<Vec<String>, PartitionInput>;
+
+/// Sends a request, again if need be. `$request` is built anew for each try.
+macro_rules! call {
+    ($entries:expr, $action:literal, $resource:expr, |$glue:ident| $request:expr) => {{
+        let ($glue, resource) = ($entries.aws.glue().await?, $resource);
+        let send =
+            || async { Box::pin($request.send()).await.map_err(|failure| classify($action, &resource, failure)) };
+        $entries.aws.traffic.persist("Glue", send).await
+    }};
+}
+
+/// Follows a call's tokens. An empty page is not the last unless it has no token.
+async fn pages<T, F>(page: impl Fn(Option<String>) -> F) -> Result<Vec<T>>
+where
+    F: Future<Output = Result<(Vec<T>, Option<String>)>>,
+{
+    let (mut all, mut token) = (Vec::new(), None);
+    loop {
+        let (items, next) = page(token).await?;
+        all.extend(items);
+        token = next.filter(|next| !next.is_empty());
+        if token.is_none() {
+            return Ok(all);
+        }
+    }
+}
+
+/// What a cut-over reads in an entry.
+pub trait Glued {
+    /// `None` unless it is an Iceberg table that can be used.
+    fn metadata_location(&self) -> Option<&String>;
+
+    /// The entry's definition under `name`, without a cut-over's mark.
+    fn copied_as(&self, name: &TableName) -> Result<TableInput>;
+}
+
+impl Glued for Table {
+    fn metadata_location(&self) -> Option<&String> {
+        self.parameters()?.get(METADATA_LOCATION)
+    }
+
+    fn copied_as(&self, name: &TableName) -> Result<TableInput> {
+        let mut parameters = self.parameters.clone().unwrap_or_default();
+        parameters.remove(CUTOVER_MARK);
+        let input = TableInput::builder()
+            .name(&name.name)
+            .set_description(self.description.clone())
+            .set_owner(self.owner.clone())
+            .retention(self.retention)
+            .set_storage_descriptor(self.storage_descriptor.clone())
+            .set_partition_keys(Some(self.partition_keys().to_vec()))
+            .set_table_type(self.table_type.clone())
+            .set_parameters(Some(parameters));
+        input.build().map_err(Error::internal)
+    }
+}
+
+pub struct Entries {
+    pub aws: Arc<Aws>,
+}
+
+impl Entries {
+    pub(super) fn catalog_id(&self) -> Option<String> {
+        self.aws.settings.catalog_id.clone()
+    }
+
+    pub async fn get(&self, name: &TableName) -> Result<Option<Table>> {
+        match self.aws.get_table(&name.namespace, &name.name).await {
+            Err(error) if error.kind == Kind::NotFound => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    pub(super) async fn existing(&self, name: &TableName) -> Result<Table> {
+        self.get(name).await?.ok_or_else(|| {
+            Error::new(Kind::NotFound, format!("there is no table {name}"))
+                .hint("Check the name, the account and the region.")
+        })
+    }
+
+    /// A write that was sent again after a lost reply conflicts with itself, so a failure counts only if the entry lacks it.
+    async fn unless_landed(&self, name: &TableName, input: &TableInput, outcome: Result<()>) -> Result<()> {
+        let Err(error) = outcome else { return Ok(()) };
+        let parameters = |of: Option<&std::collections::HashMap<String, String>>| of.cloned().unwrap_or_default();
+        match self.get(name).await {
+            Ok(Some(now))
+                if error.kind != Kind::Denied && parameters(now.parameters()) == parameters(input.parameters()) =>
+            {
+                Ok(())
+            }
+            _ => Err(error),
+        }
+    }
+
+    pub(super) async fn create(&self, name: &TableName, input: TableInput) -> Result<()> {
+        let outcome = call!(self, "glue:CreateTable", qualified(name), |glue| glue
+            .create_table()
+            .set_catalog_id(self.catalog_id())
+            .database_name(&name.namespace)
+            .table_input(input.clone()));
+        self.unless_landed(name, &input, outcome.map(drop)).await
+    }
+
+    async fn update(&self, name: &TableName, seen: &Table, input: &TableInput) -> Result<()> {
+        let version = seen.version_id().ok_or_else(|| {
+            Error::refused(format!("Glue gave {name} no version, so an update could overwrite another"))
+                .hint("Check the endpoint.")
+        })?;
+        let outcome = call!(self, "glue:UpdateTable", qualified(name), |glue| glue
+            .update_table()
+            .set_catalog_id(self.catalog_id())
+            .database_name(&name.namespace)
+            .table_input(input.clone())
+            .version_id(version)
+            .skip_archive(true));
+        outcome.map(drop).map_err(|error| match error.kind {
+            Kind::Conflict => error.hint("Stop what writes to the table, and run the command again."),
+            _ => error,
+        })
+    }
+
+    /// Only if the entry is still as it was `seen`.
+    pub(super) async fn replace(&self, name: &TableName, seen: &Table, input: TableInput) -> Result<()> {
+        self.unless_landed(name, &input, self.update(name, seen, &input).await).await
+    }
+
+    /// Writes an entry back as it is. Its new version makes Glue refuse whatever was planned on the old one.
+    pub(super) async fn fence(&self, name: &TableName, seen: &Table) -> Result<()> {
+        let mut input = seen.copied_as(name)?;
+        input.parameters.clone_from(&seen.parameters);
+        self.update(name, seen, &input).await
+    }
+
+    pub(super) async fn delete(&self, name: &TableName) -> Result<()> {
+        let outcome = call!(self, "glue:DeleteTable", qualified(name), |glue| glue
+            .delete_table()
+            .set_catalog_id(self.catalog_id())
+            .database_name(&name.namespace)
+            .name(&name.name));
+        outcome.map(drop).or_else(|error| if error.kind == Kind::NotFound { Ok(()) } else { Err(error) })
+    }
+
+    pub(super) async fn partitions(&self, name: &TableName) -> Result<Partitions> {
+        let page = |token: Option<String>| async move {
+            let page = call!(self, "glue:GetPartitions", qualified(name), |glue| glue
+                .get_partitions()
+                .set_catalog_id(self.catalog_id())
+                .database_name(&name.namespace)
+                .table_name(&name.name)
+                .max_results(1000)
+                .set_next_token(token.clone()))?;
+            Ok((page.partitions.unwrap_or_default(), page.next_token))
+        };
+        let copied = |partition: Partition| {
+            let input = PartitionInput::builder()
+                .set_values(partition.values)
+                .set_storage_descriptor(partition.storage_descriptor);
+            let input = input.set_parameters(partition.parameters.filter(|parameters| !parameters.is_empty())).build();
+            (input.values().to_vec(), input)
+        };
+        Ok(pages(page).await?.into_iter().map(copied).collect())
+    }
+
+    /// One that is there already stays as it is.
+    pub(super) async fn add_partitions(&self, name: &TableName, partitions: Vec<PartitionInput>) -> Result<()> {
+        let add = |some: Vec<PartitionInput>| async move {
+            let reply = call!(self, "glue:BatchCreatePartition", qualified(name), |glue| glue
+                .batch_create_partition()
+                .set_catalog_id(self.catalog_id())
+                .database_name(&name.namespace)
+                .table_name(&name.name)
+                .set_partition_input_list(Some(some.clone())))?;
+            let mut failures =
+                reply.errors().iter().filter_map(|error| Some((error.partition_values(), error.error_detail()?)));
+            failures.find(|(_, detail)| detail.error_code() != Some("AlreadyExistsException")).map_or(
+                Ok(()),
+                |(values, detail)| {
+                    let cause = detail.error_message().or(detail.error_code()).unwrap_or_default();
+                    Err(Error::new(
+                        Kind::Io,
+                        format!("Glue did not add the partition {} to {name}: {cause}", values.join("/")),
+                    )
+                    .hint("Run the command again."))
+                },
+            )
+        };
+        let calls = partitions.chunks(PARTITIONS_PER_CALL).map(<[_]>::to_vec).collect::<Vec<_>>();
+        futures::stream::iter(calls).map(add).buffer_unordered(CALLS_AT_ONCE).try_collect().await
+    }
+
+    /// Glue allows three, so they fit on one page.
+    pub(super) async fn partition_indexes(&self, name: &TableName) -> Result<Vec<String>> {
+        let reply = call!(self, "glue:GetPartitionIndexes", qualified(name), |glue| glue
+            .get_partition_indexes()
+            .set_catalog_id(self.catalog_id())
+            .database_name(&name.namespace)
+            .table_name(&name.name))?;
+        let indexes = reply.partition_index_descriptor_list.unwrap_or_default().into_iter();
+        Ok(indexes.filter(|index| index.index_status.as_str() != "FAILED").map(|index| index.index_name).collect())
+    }
+
+    pub(super) async fn databases(&self) -> Result<Vec<String>> {
+        let page = |token: Option<String>| async move {
+            let page = call!(self, "glue:GetDatabases", "the catalog".to_owned(), |glue| glue
+                .get_databases()
+                .set_catalog_id(self.catalog_id())
+                .set_next_token(token.clone()))?;
+            Ok((page.database_list.into_iter().map(|database| database.name).collect(), page.next_token))
+        };
+        pages(page).await
+    }
+
+    /// Those of a database that `keep` picks.
+    pub(super) async fn tables(&self, database: &str, keep: fn(&Table) -> bool) -> Result<Vec<Table>> {
+        let page = |token: Option<String>| async move {
+            let page = call!(self, "glue:GetTables", database.to_owned(), |glue| glue
+                .get_tables()
+                .set_catalog_id(self.catalog_id())
+                .database_name(database)
+                .set_next_token(token.clone()))?;
+            Ok((page.table_list.unwrap_or_default().into_iter().filter(keep).collect(), page.next_token))
+        };
+        pages(page).await
+    }
+
+    /// As [`Entries::tables`], for each database of the catalog.
+    pub(super) async fn everywhere(&self, keep: fn(&Table) -> bool) -> Result<Vec<(String, Result<Vec<Table>>)>> {
+        let list = |database: String| async move {
+            let tables = self.tables(&database, keep).await;
+            (database, tables)
+        };
+        Ok(futures::stream::iter(self.databases().await?).map(list).buffered(CALLS_AT_ONCE).collect().await)
+    }
+
+    pub(super) async fn crawlers(&self) -> Result<Vec<Crawler>> {
+        let page = |token: Option<String>| async move {
+            let page = call!(self, "glue:GetCrawlers", "the account".to_owned(), |glue| glue
+                .get_crawlers()
+                .set_next_token(token.clone()))?;
+            Ok((page.crawlers.unwrap_or_default(), page.next_token))
+        };
+        pages(page).await
+    }
+}

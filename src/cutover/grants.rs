@@ -1,0 +1,79 @@
+//! Lake Formation's `ListPermissions`, as a plain signed request: it is the only call to that service.
+
+use std::time::{Duration, SystemTime};
+
+use aws_credential_types::provider::ProvideCredentials;
+use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
+use aws_sigv4::sign::v4;
+use serde_json::{Value as Json, json};
+
+use super::entries::Entries;
+use crate::error::{Error, Kind, Result};
+use crate::model::TableName;
+
+const SERVICE: &str = "lakeformation";
+const PATIENCE: Duration = Duration::from_secs(20);
+
+fn failed(cause: impl std::fmt::Display) -> Error {
+    Error::new(Kind::Io, format!("lakeformation:ListPermissions failed: {cause}"))
+}
+
+impl Entries {
+    /// Each as `SELECT, INSERT to PRINCIPAL`.
+    pub(super) async fn grants(&self, table: &TableName) -> Result<Vec<String>> {
+        let mut request = json!({"Resource": {"Table": {"DatabaseName": table.namespace, "Name": table.name}}});
+        if let Some(catalog) = self.catalog_id() {
+            (request["CatalogId"], request["Resource"]["Table"]["CatalogId"]) = (json!(catalog), json!(catalog));
+        }
+        let client = reqwest::Client::builder().timeout(PATIENCE).redirect(reqwest::redirect::Policy::none());
+        let (client, mut grants) = (client.build().map_err(failed)?, Vec::new());
+        loop {
+            let reply = self.list_permissions(&client, request.to_string()).await?;
+            for grant in reply["PrincipalResourcePermissions"].as_array().into_iter().flatten() {
+                let permissions = grant["Permissions"].as_array().into_iter().flatten().filter_map(Json::as_str);
+                let principal =
+                    grant["Principal"]["DataLakePrincipalIdentifier"].as_str().unwrap_or("an unnamed principal");
+                grants.push(format!("{} to {principal}", permissions.collect::<Vec<_>>().join(", ")));
+            }
+            match reply["NextToken"].as_str() {
+                None | Some("") => return Ok(grants),
+                Some(token) => request["NextToken"] = token.into(),
+            }
+        }
+    }
+
+    async fn list_permissions(&self, client: &reqwest::Client, body: String) -> Result<Json> {
+        let config = self.aws.sdk_config().await?;
+        let region = config.region().map(ToString::to_string).unwrap_or_default();
+        let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
+        let endpoint = (self.aws.settings.endpoint.clone())
+            .or(std::env::var("AWS_ENDPOINT_URL_LAKEFORMATION").ok())
+            .or(config.endpoint_url().map(str::to_owned))
+            .unwrap_or_else(|| format!("https://{SERVICE}.{region}.{domain}"));
+        let url = format!("{}/ListPermissions", endpoint.trim_end_matches('/'));
+        let provider = config.credentials_provider().ok_or_else(|| failed("there are no credentials"))?;
+        let identity = provider.provide_credentials().await.map_err(failed)?.into();
+        let signer =
+            v4::SigningParams::builder().identity(&identity).region(&region).name(SERVICE).time(SystemTime::now());
+        let signer = signer.settings(SigningSettings::default()).build().map_err(failed)?.into();
+        let headers = [("content-type", "application/json")];
+        let signable = SignableRequest::new("POST", &url, headers.into_iter(), SignableBody::Bytes(body.as_bytes()));
+        let (signature, _) = sign(signable.map_err(failed)?, &signer).map_err(failed)?.into_parts();
+        let request = headers
+            .into_iter()
+            .chain(signature.headers())
+            .fold(client.post(&url), |request, (name, value)| request.header(name, value));
+        let reply = request.body(body).send().await.map_err(|cause| failed(cause.without_url()))?;
+        let status = reply.status();
+        match reply.json::<Json>().await {
+            Ok(reply) if status.is_success() => Ok(reply),
+            // The reply to a bad signature quotes the request, with its session token, after the first line.
+            Ok(reply) => {
+                let message =
+                    reply["Message"].as_str().or(reply["message"].as_str()).and_then(|text| text.lines().next());
+                Err(failed(format!("HTTP {} {}", status.as_u16(), message.unwrap_or_default())))
+            }
+            Err(_) => Err(failed(format!("HTTP {} with no JSON", status.as_u16()))),
+        }
+    }
+}

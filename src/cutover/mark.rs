@@ -1,0 +1,94 @@
+//! What a cut-over leaves in the parameters of each entry that it writes.
+
+use aws_sdk_glue::types::{Table, TableInput};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::hive::CUTOVER_MARK;
+use crate::model::{TableName, random_id};
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Names {
+    pub source: TableName,
+    /// The Iceberg table's name before the cut-over.
+    pub destination: TableName,
+    pub backup: TableName,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "camelCase")]
+pub enum Role {
+    Backup,
+    /// The former name, which nobody can read or write while the metadata file is named here instead.
+    Held {
+        metadata: String,
+        undoing: bool,
+    },
+    CutOver,
+}
+
+/// Names are `database.table`, since another machine may call the catalog something else.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Mark {
+    version: u32,
+    source: String,
+    destination: String,
+    backup: String,
+    pub table_uuid: uuid::Uuid,
+    #[serde(flatten)]
+    pub role: Role,
+    /// Tells a write whose reply was lost from another machine's.
+    write: String,
+}
+
+pub fn qualified(name: &TableName) -> String {
+    format!("{}.{}", name.namespace, name.name).to_lowercase()
+}
+
+impl Mark {
+    pub fn new(names: &Names, table_uuid: uuid::Uuid, role: Role) -> Self {
+        let [source, destination, backup] = [&names.source, &names.destination, &names.backup].map(qualified);
+        Self { version: FORMAT_VERSION, source, destination, backup, table_uuid, role, write: random_id(12) }
+    }
+
+    pub fn of(entry: &Table) -> Result<Option<Self>> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let Some(text) = entry.parameters().and_then(|parameters| parameters.get(CUTOVER_MARK)) else {
+            return Ok(None);
+        };
+        let what =
+            format!("the parameter {CUTOVER_MARK} of {}.{}", entry.database_name().unwrap_or_default(), entry.name());
+        let unreadable = |cause: serde_json::Error| {
+            Error::refused(format!("{what} cannot be read: {cause}")).hint("Set it back to its earlier value.")
+        };
+        match serde_json::from_str::<Versioned>(text).map_err(unreadable)?.version {
+            newer if newer > FORMAT_VERSION => Err(Error::newer_format(&what, newer, FORMAT_VERSION)),
+            _ => serde_json::from_str(text).map(Some).map_err(unreadable),
+        }
+    }
+
+    pub fn names(&self, catalog: &str) -> Result<Names> {
+        let named = |name: &str| TableName::parse(&format!("{catalog}:{name}"), catalog);
+        Ok(Names { source: named(&self.source)?, destination: named(&self.destination)?, backup: named(&self.backup)? })
+    }
+
+    pub fn is_for_source(&self, source: &TableName) -> bool {
+        self.source == qualified(source)
+    }
+
+    pub fn is_for_destination(&self, destination: &TableName) -> bool {
+        self.destination == qualified(destination)
+    }
+
+    pub fn put_on(&self, mut input: TableInput) -> Result<TableInput> {
+        input.parameters.get_or_insert_default().insert(CUTOVER_MARK.into(), serde_json::to_string(self)?);
+        Ok(input)
+    }
+}

@@ -1,0 +1,248 @@
+//! The order of the calls in each direction, and how a later try finds where an earlier one stopped.
+//!
+//! ```text
+//! forward   back up     hold the former name   replace the source   delete the former name
+//! back                  hold the former name   replace the source   add partitions   release the former name
+//! ```
+//!
+//! The source's partitions stay registered under its name throughout. Iceberg's readers never ask for them, and the way
+//! back is then one update too, with no moment at which Hive's readers see part of the table.
+
+use aws_sdk_glue::types::{Table, TableInput};
+
+use super::backup::is_marked;
+use super::entries::{Entries, Glued, METADATA_LOCATION};
+use super::mark::{Mark, Names, Role};
+use crate::error::{Error, Kind, Result};
+use crate::model::TableName;
+use crate::model::text::{shell_word, some_of};
+
+/// Where a cut-over stands.
+pub enum Forward {
+    NotBegun,
+    /// The former name is held, and the source is still the Hive table.
+    Held(Names),
+    /// Only the former name is left to delete.
+    Swapped(Names),
+    Done(Names),
+}
+
+/// Where the way back stands.
+pub enum Back {
+    /// With the source's entry, which is the Iceberg table's.
+    NotBegun(Box<Table>),
+    /// The source is the Hive table, and the former name is held.
+    Held(Names),
+    Done(Names),
+}
+
+/// The mark of a held entry, the metadata file that it keeps, and whether an undo holds it.
+fn hold_on(entry: &Table) -> Result<Option<(Mark, String, bool)>> {
+    Ok(Mark::of(entry)?.filter(|_| entry.metadata_location().is_none()).and_then(|mark| match mark.role.clone() {
+        Role::Held { metadata, undoing } => Some((mark, metadata, undoing)),
+        _ => None,
+    }))
+}
+
+/// It stays of type Iceberg, so that engines fail on it and do not read its folder as a Hive table's.
+fn held(live: &Table, names: &Names, table_uuid: uuid::Uuid, undoing: bool) -> Result<TableInput> {
+    let mut input = live.copied_as(&names.destination)?;
+    let metadata = input.parameters.as_mut().and_then(|parameters| parameters.remove(METADATA_LOCATION));
+    let metadata = metadata.ok_or_else(|| changed_meanwhile(&names.destination))?;
+    Mark::new(names, table_uuid, Role::Held { metadata, undoing }).put_on(input)
+}
+
+fn changed_meanwhile(name: &TableName) -> Error {
+    Error::new(Kind::Conflict, format!("someone else has just changed {name}")).hint("Run the command again.")
+}
+
+impl Entries {
+    pub async fn forward_state(&self, destination: &TableName) -> Result<Forward> {
+        let Some(entry) = self.get(destination).await? else { return self.find_cut_over(destination).await };
+        let Some((mark, metadata, undoing)) = hold_on(&entry)? else { return Ok(Forward::NotBegun) };
+        let names = mark.names(&destination.catalog)?;
+        let source = self.existing(&names.source).await?;
+        let location = |entry: &Table| entry.storage_descriptor().and_then(|storage| storage.location.clone());
+        match source.metadata_location() {
+            // The held entry is the only pointer to its table, unless the source's is to the same one.
+            Some(now) if *now == metadata || location(&source) == location(&entry) => Ok(Forward::Swapped(names)),
+            None if undoing => {
+                let source = shell_word(&names.source.to_string()).into_owned();
+                Err(Error::refused(format!("the cut-over of {destination} is half undone"))
+                    .hint(format!("Finish that with `hiberg cutover --undo {source}`.")))
+            }
+            _ => Ok(Forward::Held(names)),
+        }
+    }
+
+    /// For a name that is gone: the backup knows where it went.
+    async fn find_cut_over(&self, destination: &TableName) -> Result<Forward> {
+        let marked =
+            self.everywhere(is_marked).await.unwrap_or_default().into_iter().flat_map(|(_, tables)| tables).flatten();
+        let marks = marked.filter_map(|entry| Mark::of(&entry).ok()?).collect::<Vec<_>>();
+        for mark in marks.into_iter().filter(|mark| mark.is_for_destination(destination)) {
+            let names = mark.names(&destination.catalog)?;
+            if self.get(&names.source).await?.is_some_and(|source| source.metadata_location().is_some()) {
+                return Ok(Forward::Done(names));
+            }
+        }
+        Err(crate::table::Table::not_found(destination))
+    }
+
+    /// Returns the source's entry, if nothing about the three entries stands in the way.
+    pub async fn check_forward(&self, names: &Names, table_uuid: uuid::Uuid) -> Result<Table> {
+        let source = self.existing(&names.source).await?;
+        if source.target_table().is_some() || self.existing(&names.destination).await?.target_table().is_some() {
+            return Err(Error::refused(format!("{} or {} is a resource link", names.source, names.destination)).hint(
+                "An update through a link changes its target. Migrate and cut over in the catalog that owns the table.",
+            ));
+        }
+        let indexes =
+            if source.partition_keys().is_empty() { Vec::new() } else { self.partition_indexes(&names.source).await? };
+        if !indexes.is_empty() {
+            return Err(Error::refused(format!("{} has the partition indexes {}", names.source, some_of(&indexes)))
+                .hint("Glue keeps an indexed table's partition keys, and an Iceberg entry has none. Delete the indexes with `aws glue delete-partition-index`."));
+        }
+        self.has_backup(names, &source, table_uuid).await.map(|_| source)
+    }
+
+    /// `source` and `live` are the two entries as they were checked. Nothing happens if either has changed since.
+    pub async fn swap(&self, names: &Names, source: &Table, live: &Table, table_uuid: uuid::Uuid) -> Result<()> {
+        let hold = held(live, names, table_uuid, false)?;
+        let mut moved = live.copied_as(&names.source)?;
+        moved.description = moved.description.or(source.description.clone());
+        moved.owner = moved.owner.or(source.owner.clone());
+        let moved = Mark::new(names, table_uuid, Role::CutOver).put_on(moved)?;
+        self.replace(&names.destination, live, hold.clone()).await?;
+        let Err(error) = self.replace(&names.source, source, moved).await else {
+            return self.drop_former_name(names).await;
+        };
+        let released = match error.kind {
+            // The update was refused, and no other can follow from this hold, so there is nothing to fence.
+            Kind::Denied => match self.existing(&names.destination).await {
+                Ok(entry) if entry.parameters == hold.parameters => self.let_go(names, &entry).await,
+                other => other.map(drop),
+            },
+            _ => self.release(names).await,
+        };
+        Err(match released {
+            Ok(()) => error.about(format!("{} is not cut over", names.destination)),
+            Err(_) => {
+                error.about(format!("{} cannot be used until this command has been run again", names.destination))
+            }
+        })
+    }
+
+    pub async fn drop_former_name(&self, names: &Names) -> Result<()> {
+        match self.get(&names.destination).await? {
+            Some(entry) if hold_on(&entry)?.is_some() => self.delete(&names.destination).await,
+            Some(_) => Err(changed_meanwhile(&names.destination)),
+            None => Ok(()),
+        }
+    }
+
+    /// Gives a held name its table back, after making sure that no update of the source can still land.
+    pub async fn release(&self, names: &Names) -> Result<()> {
+        let entry = self.existing(&names.destination).await?;
+        let source = self.existing(&names.source).await?;
+        if source.metadata_location().is_some() {
+            return Err(Error::new(Kind::Conflict, format!("{} is an Iceberg table now", names.source))
+                .hint("Run the command again. If it is another table than this one, rename it first."));
+        }
+        if hold_on(&entry)?.is_some() {
+            self.fence(&names.source, &source).await?;
+        }
+        self.let_go(names, &entry).await
+    }
+
+    async fn let_go(&self, names: &Names, entry: &Table) -> Result<()> {
+        let Some((_, metadata, _)) = hold_on(entry)? else { return Ok(()) };
+        let mut input = entry.copied_as(&names.destination)?;
+        input.parameters.get_or_insert_default().insert(METADATA_LOCATION.into(), metadata);
+        self.replace(&names.destination, entry, input).await
+    }
+
+    pub async fn back_state(&self, source: &TableName) -> Result<Back> {
+        let entry = self.existing(source).await?;
+        if entry.metadata_location().is_some() {
+            return Ok(Back::NotBegun(entry.into()));
+        }
+        let mut done = None;
+        for names in self.backups_of(source).await?.iter().map(|mark| mark.names(&source.catalog)).collect::<Vec<_>>() {
+            let names = names?;
+            let Some(former) = self.get(&names.destination).await? else { continue };
+            match hold_on(&former)?.filter(|(mark, ..)| mark.is_for_source(source)) {
+                Some((mark, ..)) => return mark.names(&source.catalog).map(Back::Held),
+                None => done = Some(Back::Done(names)),
+            }
+        }
+        done.ok_or_else(|| {
+            Error::refused(format!("{source} has not been cut over")).hint("Name the table that was the source.")
+        })
+    }
+
+    /// Some engines drop the parameters that they do not know when they commit, and so the source's mark.
+    pub async fn find_backup(
+        &self,
+        source: &TableName,
+        entry: &Table,
+        table_uuid: uuid::Uuid,
+        chosen: Option<&str>,
+    ) -> Result<Names> {
+        let recorded =
+            Mark::of(entry)?.map(|mark| mark.names(&source.catalog)).transpose()?.map(|names| names.backup.name);
+        let wanted = chosen.map(str::to_lowercase).or(recorded);
+        let marks = self.backups_of(source).await?.into_iter().filter(|mark| mark.table_uuid == table_uuid);
+        let mut found = marks.map(|mark| mark.names(&source.catalog)).collect::<Result<Vec<_>>>()?;
+        found.retain(|names| wanted.as_ref().is_none_or(|wanted| names.backup.name == *wanted));
+        let names = match &found[..] {
+            [names] => names.clone(),
+            [] => {
+                let name = wanted.map(|name| format!(" named {name}")).unwrap_or_default();
+                return Err(Error::new(Kind::NotFound, format!("{source} has no backup{name} from a cut-over"))
+                    .hint("Name the table that was the source. Without its backup there is no way back."));
+            }
+            _ => {
+                let names = found.iter().map(|names| &names.backup.name).collect::<Vec<_>>();
+                return Err(Error::refused(format!("{source} has the backups {}", some_of(&names)))
+                    .hint("Choose one with --backup-name."));
+            }
+        };
+        self.former_name_if_held(&names, table_uuid).await.map(|_| names)
+    }
+
+    async fn former_name_if_held(&self, names: &Names, table_uuid: uuid::Uuid) -> Result<Option<Table>> {
+        match self.get(&names.destination).await? {
+            Some(entry) if hold_on(&entry)?.is_none_or(|(mark, ..)| mark.table_uuid != table_uuid) => {
+                Err(Error::refused(format!("{}, the table's former name, has been taken since", names.destination))
+                    .hint("Rename or drop that table first."))
+            }
+            free_or_held => Ok(free_or_held),
+        }
+    }
+
+    /// `live` is the source's entry as it was checked. A commit since then leaves the table where it is.
+    pub async fn swap_back(&self, names: &Names, live: &Table, table_uuid: uuid::Uuid) -> Result<()> {
+        let hive = self.existing(&names.backup).await?.copied_as(&names.source)?;
+        let hold = held(live, names, table_uuid, true)?;
+        match self.former_name_if_held(names, table_uuid).await? {
+            Some(entry) => self.replace(&names.destination, &entry, hold).await?,
+            None => self.create(&names.destination, hold).await?,
+        }
+        self.replace(&names.source, live, hive).await?;
+        self.finish_back(names).await
+    }
+
+    /// A cut-over that stopped before it replaced the source has only its hold to undo.
+    pub async fn finish_back(&self, names: &Names) -> Result<()> {
+        let entry = self.existing(&names.destination).await?;
+        let is_undoing = hold_on(&entry)?.is_some_and(|(.., undoing)| undoing);
+        if !is_undoing {
+            return self.release(names).await;
+        }
+        if !self.existing(&names.backup).await?.partition_keys().is_empty() {
+            self.add_missing_partitions(&names.backup, &names.source).await?;
+        }
+        self.let_go(names, &entry).await
+    }
+}

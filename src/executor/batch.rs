@@ -1,0 +1,132 @@
+//! Many runs in one process, on one budget of memory, threads and bandwidth. Each ends by itself, well or badly.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::{OnceCell, Semaphore};
+
+use super::{Begun, Host, carry_out, notify};
+use crate::config::Budget;
+use crate::error::{Error, Result};
+use crate::journal::Lock;
+use crate::model::{Limits, Run, locked, random_id};
+use crate::rewrite::Engine;
+
+/// Most of a small table's time goes in waiting for its catalog.
+pub const TABLES_AT_ONCE: usize = 16;
+const SMALLEST_SHARE: u64 = 16 << 20;
+/// A table's memory, as a multiple of its size: room for its bytes, their decoded values and the output.
+const SHARE_PER_BYTE: u64 = 8;
+
+/// Runs that are ready for one executor. They live by its one lock, since a lock each would use up the descriptors.
+pub struct Batch {
+    pub id: String,
+    pub lock: Lock,
+}
+
+impl Batch {
+    pub const PREFIX: &str = "batch-";
+
+    pub fn new(host: &Host) -> Result<Self> {
+        let id = format!("{}{}", Self::PREFIX, random_id(12));
+        Ok(Self { lock: host.journal.lock(&id)?, id })
+    }
+
+    pub fn add(&self, host: &Host, begun: Begun) -> Result<Run> {
+        host.journal.update(&begun.run.migration_id, |run| {
+            if run.state.has_executor() {
+                run.batch_id = Some(self.id.clone());
+                run.waiting = Some("it starts when its turn in the batch comes".into());
+                run.note(format!("joined {}", self.id));
+            }
+            Ok(())
+        })
+    }
+
+    /// Returns once each run has ended or waits for review. `report` hears of each.
+    pub async fn execute(self, host: &Arc<Host>, report: Report) -> Result<()> {
+        let outcome = self.drain(host, report).await;
+        self.dismiss(host);
+        outcome
+    }
+
+    /// For a batch that has no runs, or none left.
+    pub fn dismiss(self, host: &Host) {
+        host.journal.remove_lock(&self.id);
+    }
+
+    pub(super) async fn drain(&self, host: &Arc<Host>, report: Report) -> Result<()> {
+        let runs = host.journal.runs_of_batch(&self.id)?;
+        let Some(first) = runs.first() else { return Ok(()) };
+        let shared = Arc::new(Shared::new(host, first.limits)?);
+        let (lanes, queue) = (runs.len().min(TABLES_AT_ONCE), Arc::new(Mutex::new(runs.into_iter())));
+        // A run plans and commits on the thread that drives it, so each lane has one.
+        let lane = |_| {
+            let (host, shared, queue) = (host.clone(), shared.clone(), queue.clone());
+            let (runtime, (done, ended)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel::<()>());
+            let work = move || {
+                for run in std::iter::from_fn(|| locked(&queue).next()) {
+                    report(runtime.block_on(take_turn(&host, run, &shared)).as_ref());
+                }
+                drop(done);
+            };
+            std::thread::Builder::new().stack_size(crate::STACK_BYTES).spawn(work).map(|_| ended)
+        };
+        let lanes = (0..lanes).map(lane).collect::<Result<Vec<_>, _>>();
+        futures::future::join_all(lanes.map_err(|cause| Error::io("a thread for the batch", cause))?).await;
+        Ok(())
+    }
+}
+
+pub type Report = fn(Result<&Run, &Error>);
+
+async fn take_turn(host: &Arc<Host>, queued: Run, shared: &Arc<Shared>) -> Result<Run> {
+    // A run that is cancelled before its turn has ended by itself.
+    let run = host.journal.update(&queued.migration_id, |run| {
+        if run.batch_id == queued.batch_id {
+            (run.executor_pid, run.waiting) = (Some(std::process::id()), None);
+        }
+        Ok(())
+    })?;
+    match run.batch_id == queued.batch_id {
+        true => notify::if_needed(host, carry_out(host, &run, Some(shared.clone())).await?).await,
+        false => Ok(run),
+    }
+}
+
+/// What the runs of a batch share. Bandwidth is shared by way of the host.
+pub(super) struct Shared {
+    pub budget: Budget,
+    pub engine: Engine,
+    /// The batch counts as one run towards `max-runs`, from its first copy on.
+    pub slot: OnceCell<Lock>,
+    pub kibibytes: Semaphore,
+}
+
+impl Shared {
+    fn new(host: &Host, limits: Limits) -> Result<Self> {
+        let limits = limits.or(host.config.limits());
+        host.traffic.limit_bandwidth(limits.max_bandwidth);
+        let budget = Budget::new(limits);
+        let engine = Engine::new(budget, Arc::default(), Arc::default(), host.home.private_folder("spill")?)?;
+        let kibibytes = Semaphore::new((copying_memory(budget) >> 10) as usize);
+        Ok(Self { budget, engine, slot: OnceCell::new(), kibibytes })
+    }
+
+    /// What one run may keep of the small objects that it fetched while planning.
+    pub fn memory_for_held_objects(&self) -> u64 {
+        self.budget.memory / 4 / TABLES_AT_ONCE as u64
+    }
+
+    /// Small tables are copied side by side, and a large one has the whole budget.
+    pub fn memory_for(&self, run: &Run) -> u64 {
+        let stats = &run.planning_stats;
+        // Removing rows rebuilds files whose size the plan does not count.
+        let wanted =
+            if stats.objects_removed > 0 { u64::MAX } else { stats.bytes_planned.saturating_mul(SHARE_PER_BYTE) };
+        wanted.max(SMALLEST_SHARE).min(copying_memory(self.budget))
+    }
+}
+
+fn copying_memory(budget: Budget) -> u64 {
+    (budget.memory / 4 * 3).min(u64::from(u32::MAX) << 10)
+}

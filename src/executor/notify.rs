@@ -1,0 +1,41 @@
+//! `notify-command`: tells the operator's own program of a run that needs a person.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::io::AsyncWriteExt;
+
+use super::Host;
+use crate::error::Result;
+use crate::model::Run;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A command that fails changes nothing but the run's warnings.
+pub async fn if_needed(host: &Host, run: Run) -> Result<Run> {
+    let Some(command) = host.config.notify_command.as_ref().filter(|_| run.needs_a_person()) else { return Ok(run) };
+    let fault = match tokio::time::timeout(PATIENCE, tell(command, serde_json::to_vec(&run)?)).await {
+        Ok(Ok(status)) if status.success() => return Ok(run),
+        Ok(Ok(status)) => format!("ended with {status}"),
+        Ok(Err(cause)) => format!("could not be started: {cause}"),
+        Err(_) => format!("was stopped after {} s", PATIENCE.as_secs()),
+    };
+    host.journal.update(&run.migration_id, |run| {
+        run.warnings
+            .push(format!("notify-command {fault}. Try it in a shell, with `hiberg status --json` as its input."));
+        Ok(())
+    })
+}
+
+/// Neither the command nor what it prints is kept: either may hold a webhook's secret.
+async fn tell(command: &str, mut json: Vec<u8>) -> std::io::Result<std::process::ExitStatus> {
+    let mut shell = tokio::process::Command::new("/bin/sh");
+    shell.args(["-c", command]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut child = shell.kill_on_drop(true).spawn()?;
+    if let Some(mut input) = child.stdin.take() {
+        json.push(b'\n');
+        // A command need not read its input.
+        let _ = input.write_all(&json).await;
+    }
+    child.wait().await
+}

@@ -1,0 +1,64 @@
+//! An assessment as a row: rounded for a person, or exact for a spreadsheet.
+
+use super::{Assessment, Size, UNKNOWN_WITHOUT_FOOTERS};
+use crate::error::{Error, Result};
+use crate::model::text::{count, duration, size};
+use crate::plan::report::inert;
+
+fn in_place(table: &Assessment) -> &'static str {
+    match (table.safe_in_place, table.size) {
+        (Some(true), _) => "safe",
+        (Some(false), _) => "no",
+        (None, Some(_)) => "unknown",
+        (None, None) => "",
+    }
+}
+
+/// Each cell with its heading.
+pub fn as_row(table: &Assessment) -> [(&'static str, String); 9] {
+    let figure = |shown: fn(Size) -> String| table.size.map(shown).unwrap_or_default();
+    [
+        ("Table", table.table.clone()),
+        ("Format", table.format.into()),
+        ("Verdict", table.verdict.word().into()),
+        ("Objects", figure(|of| count(of.objects))),
+        ("Size", figure(|of| size(of.bytes))),
+        ("Rows", figure(|of| of.rows.map_or("unknown".into(), count))),
+        ("In place", in_place(table).into()),
+        ("Requests", figure(|of| count(of.estimated_requests))),
+        ("Time", figure(|of| duration(of.estimated_seconds))),
+    ]
+}
+
+fn exact_row(table: &Assessment) -> [(&'static str, String); 14] {
+    let figure =
+        |of: fn(Size) -> Option<u64>| table.size.and_then(of).map(|number| number.to_string()).unwrap_or_default();
+    let unknown = table.size.filter(|size| size.rows.is_none()).map(|_| UNKNOWN_WITHOUT_FOOTERS.to_owned());
+    [
+        ("table", table.table.clone()),
+        ("format", table.format.into()),
+        ("verdict", table.verdict.word().into()),
+        ("objects", figure(|of| Some(of.objects))),
+        ("bytes", figure(|of| Some(of.bytes))),
+        ("rows", figure(|of| of.rows)),
+        ("partitions", figure(|of| Some(of.partitions))),
+        ("in_place", in_place(table).into()),
+        ("estimated_requests", figure(|of| Some(of.estimated_requests))),
+        ("estimated_seconds", figure(|of| Some(of.estimated_seconds))),
+        ("blockers", table.blockers.join(" | ")),
+        ("losses", table.losses.join(" | ")),
+        ("policies", table.policy_lines().iter().map(|line| format!("With {line}")).collect::<Vec<_>>().join(" | ")),
+        ("notes", table.notes.iter().cloned().chain(unknown).collect::<Vec<_>>().join(" | ")),
+    ]
+}
+
+pub fn as_csv(all: &[Assessment]) -> Result<Vec<u8>> {
+    let mut csv = csv::Writer::from_writer(Vec::new());
+    for (position, row) in all.iter().map(exact_row).enumerate() {
+        if position == 0 {
+            csv.write_record(row.iter().map(|(heading, _)| heading)).map_err(Error::internal)?;
+        }
+        csv.write_record(row.iter().map(|(_, cell)| inert(cell))).map_err(Error::internal)?;
+    }
+    csv.into_inner().map_err(Error::internal)
+}

@@ -1,0 +1,220 @@
+//! What migrating each of many tables would take, and cost: a line for each, for their owners to sign off.
+
+mod export;
+mod losses;
+mod page;
+mod quick;
+
+pub use export::{as_csv, as_row};
+pub use losses::{POLICIES, Policy, loss_word, losses, values_lost};
+pub use page::as_page;
+use serde::Serialize;
+
+use super::Service;
+use crate::config::Budget;
+use crate::model::text::{counted, duration, size};
+use crate::model::{FailureCode, Limits, Run, SourceName};
+use crate::plan::{Judgement, Survey, judge};
+
+const BYTES_PER_THREAD_SECOND: u64 = 50 << 20;
+const REQUESTS_PER_SECOND: u64 = 500;
+
+/// What `--quick` leaves open.
+pub const UNKNOWN_WITHOUT_FOOTERS: &str = "No footer was read, so these are not known: the number of rows, damaged or \
+    archived objects, files whose types differ from the table's, what a policy would lose, and safety in place.";
+
+/// From the worst to the best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Verdict {
+    /// It could not be read.
+    Failed,
+    Unsupported,
+    Blocked,
+    /// It can be migrated, and the chosen policies leave data behind.
+    Lossy,
+    /// Its listing shows no obstacle, and its footers were not read.
+    Listed,
+    Ready,
+}
+
+impl Verdict {
+    pub fn word(self) -> &'static str {
+        ["failed", "unsupported", "blocked", "lossy", "listed", "ready"][self as usize]
+    }
+
+    pub fn can_start(self) -> bool {
+        self > Self::Blocked
+    }
+}
+
+/// What a policy that is not chosen would lose.
+#[derive(Clone, Debug, Serialize)]
+pub struct PolicyCost {
+    pub flags: &'static str,
+    pub losses: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Assessment {
+    #[serde(skip)]
+    pub table: String,
+    pub format: &'static str,
+    pub verdict: Verdict,
+    /// `None` for a table that was not listed.
+    pub size: Option<Size>,
+    pub blockers: Vec<String>,
+    /// Under the chosen settings.
+    pub losses: Vec<String>,
+    pub policies: Vec<PolicyCost>,
+    /// Whether `policies` together clear every blocker.
+    pub policies_suffice: bool,
+    pub safe_in_place: Option<bool>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Size {
+    pub objects: u64,
+    pub bytes: u64,
+    /// In the objects that can be read.
+    pub rows: Option<u64>,
+    pub partitions: u64,
+    pub estimated_requests: u64,
+    pub estimated_seconds: u64,
+}
+
+/// The speed that times are estimated from.
+#[derive(Clone, Copy, Debug)]
+pub struct Speed {
+    bytes_per_second: u64,
+}
+
+impl Speed {
+    fn seconds(self, bytes: u64, requests: u64) -> u64 {
+        (bytes.div_ceil(self.bytes_per_second)).max(requests.div_ceil(REQUESTS_PER_SECOND)).max(1)
+    }
+
+    pub fn assumption(self) -> String {
+        let rate = size(self.bytes_per_second);
+        format!("Times assume {rate} of source and {REQUESTS_PER_SECOND} requests a second, and are not measured.")
+    }
+}
+
+impl Assessment {
+    /// For a table of which nothing is known but why it cannot be migrated.
+    pub fn stopped(table: &impl ToString, format: &'static str, code: FailureCode, cause: String) -> Self {
+        let verdict = if code == FailureCode::SourceNotSupported { Verdict::Unsupported } else { Verdict::Failed };
+        Self { blockers: vec![cause], ..Self::bare(table.to_string(), format, verdict) }
+    }
+
+    fn bare(table: String, format: &'static str, verdict: Verdict) -> Self {
+        let (size, blockers, losses, policies, policies_suffice, safe_in_place, notes) = Default::default();
+        Self { table, format, verdict, size, blockers, losses, policies, policies_suffice, safe_in_place, notes }
+    }
+
+    pub fn of(run: &Run, format: &'static str, survey: &Survey, judgement: &Judgement, speed: Speed) -> Self {
+        let verdict = match &judgement.failure {
+            Some(_) => Verdict::Blocked,
+            None if judgement.is_lossy() => Verdict::Lossy,
+            None => Verdict::Ready,
+        };
+        let blockers = judgement.grouped_findings().into_iter().filter(|(finding, _)| finding.blocks());
+        let mut blockers = Vec::from_iter(blockers.map(|(finding, tally)| match tally {
+            Some(tally) => format!("{} [{}]", finding.sentence(), counted(tally.objects, "object")),
+            None => finding.sentence(),
+        }));
+        if blockers.is_empty() {
+            blockers.extend(judgement.failure.iter().map(|failure| failure.detail.clone()));
+        }
+        let (policies, permissive) = losses::of_each_policy(survey, judgement);
+        let permissive = permissive.as_ref().unwrap_or(judgement);
+        let tallies =
+            || survey.layouts.iter().map(|layout| &layout.tally).chain(survey.problems.iter().map(|(_, tally)| tally));
+        // A blocked plan counts none of its blocked objects, and the estimate is for the day that it is cleared.
+        let (requests, copied) = (permissive.stats.estimated_requests, permissive.stats.bytes_planned);
+        let size = Size {
+            objects: tallies().map(|tally| tally.objects).sum(),
+            bytes: tallies().map(|tally| tally.bytes).sum(),
+            rows: Some(tallies().map(|tally| tally.rows).sum()),
+            partitions: judgement.stats.partition_count,
+            estimated_requests: requests,
+            estimated_seconds: speed.seconds(if run.settings.in_place { 0 } else { copied }, requests),
+        };
+        let fits_in_place = judgement.in_place_obstacles.as_ref().is_none_or(Vec::is_empty);
+        let in_place = judgement.in_place_verdict().filter(|_| !fits_in_place);
+        let risk = judgement.review_reason.iter().map(|reason| format!("{reason}."));
+        Self {
+            size: Some(size),
+            blockers,
+            losses: losses(judgement),
+            policies_suffice: !policies.is_empty() && permissive.failure.is_none(),
+            policies,
+            safe_in_place: Some(fits_in_place && judgement.failure.is_none()),
+            notes: risk.chain(judgement.warnings()).chain(in_place).collect(),
+            ..Self::bare(run.source.to_string(), format, verdict)
+        }
+    }
+
+    /// Each finding with its label, the most pressing first.
+    pub fn remarks(&self) -> Vec<(&'static str, String)> {
+        let labelled = |label, lines: &[String]| lines.iter().map(|line| (label, line.clone())).collect::<Vec<_>>();
+        let mut policies = self.policy_lines();
+        if !policies.is_empty() && !self.policies_suffice {
+            policies.push("Even all of these leave it blocked.".into());
+        }
+        let all = [("blocks", &self.blockers), ("loses", &self.losses), ("policy", &policies), ("note", &self.notes)];
+        all.into_iter().flat_map(|(label, lines)| labelled(label, lines)).collect()
+    }
+
+    fn policy_lines(&self) -> Vec<String> {
+        self.policies
+            .iter()
+            .map(|policy| format!("{} would lose: {}", policy.flags, policy.losses.join("; ")))
+            .collect()
+    }
+}
+
+/// The verdicts counted, and the sums of the estimates.
+pub fn totals(all: &[Assessment]) -> String {
+    let mut verdicts = std::collections::BTreeMap::<_, u64>::new();
+    all.iter().for_each(|table| *verdicts.entry(table.verdict).or_default() += 1);
+    let verdicts = verdicts.iter().rev().map(|(verdict, tables)| format!("{tables} {}", verdict.word()));
+    let sum = |figure: fn(Size) -> u64| all.iter().flat_map(|table| table.size).map(figure).sum::<u64>();
+    format!(
+        "{}: {}. {}, {}; about {} and {}, one table after another.",
+        counted(all.len() as u64, "table"),
+        verdicts.collect::<Vec<_>>().join(", "),
+        counted(sum(|size| size.objects), "object"),
+        size(sum(|size| size.bytes)),
+        counted(sum(|size| size.estimated_requests), "request"),
+        duration(sum(|size| size.estimated_seconds))
+    )
+}
+
+impl Service {
+    pub fn speed(&self, limits: Limits) -> Speed {
+        let limits = limits.or(self.host.config.limits());
+        // The bandwidth is for reading and writing together.
+        let network = limits.max_bandwidth.map_or(u64::MAX, |rate| rate.div_ceil(2));
+        Speed { bytes_per_second: (Budget::new(limits).threads as u64 * BYTES_PER_THREAD_SECOND).min(network).max(1) }
+    }
+
+    /// For a source that no listing has described.
+    pub async fn format_of(&self, source: &SourceName) -> &'static str {
+        self.host.source(source, &Default::default(), None).await.map_or("unknown", |_| "Parquet")
+    }
+
+    /// `run` has been planned, or has failed to be.
+    pub fn assess(&self, run: &Run, format: &'static str, speed: Speed) -> Assessment {
+        match (self.survey(run), &run.failure_reason) {
+            (Ok(survey), _) => Assessment::of(run, format, &survey, &judge(&survey, &run.settings), speed),
+            (Err(_), Some(failure)) => Assessment::stopped(&run.source, format, failure.code, failure.detail.clone()),
+            (Err(error), None) => {
+                Assessment::stopped(&run.source, format, FailureCode::InternalError, error.to_string())
+            }
+        }
+    }
+}

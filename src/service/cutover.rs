@@ -1,0 +1,289 @@
+//! The cut-over and the way back: what each would do, and doing it.
+
+use serde::Serialize;
+
+use super::{Action, Service};
+use crate::config::CatalogType;
+use crate::cutover::{Affected, Back, Entries, Forward, Glued, Names, source_changes, unseen_by_hive};
+use crate::error::{Error, Result};
+use crate::model::text::{shell_word, some_of};
+use crate::model::{Closure, Run, Settings, SourceName, TableName};
+use crate::record::{Migration, Record, Status};
+use crate::table::Table;
+use crate::verify::Verifier;
+
+/// One direction of a cut-over, as the operator asks for it.
+#[derive(Clone, Debug)]
+pub struct Cutover {
+    /// The completed table, or for `undo` its source.
+    pub table: TableName,
+    pub undo: bool,
+    pub backup_name: Option<String>,
+    pub force: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Progress {
+    NotBegun,
+    Interrupted,
+    Done,
+}
+
+/// What the operator is shown before they confirm.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    #[serde(flatten)]
+    pub names: Names,
+    #[serde(skip)]
+    pub progress: Progress,
+    /// What queries of the source's name would stop seeing. Any of it takes `force`.
+    pub left_behind: Vec<String>,
+    /// What the table lacks by the operator's earlier choice.
+    pub allowances: Vec<String>,
+    pub affected: Affected,
+}
+
+impl Preview {
+    /// Each with its label, the most pressing first.
+    pub fn lines(&self) -> Vec<(&'static str, String)> {
+        let resumed = (self.progress == Progress::Interrupted)
+            .then(|| ("note", "an earlier try stopped midway, and this finishes it".into()));
+        let left_behind = self.left_behind.iter().map(|line| (Self::LEFT_BEHIND, line.clone()));
+        let allowances = self.allowances.iter().map(|line| ("note", line.clone()));
+        left_behind.chain(resumed).chain(allowances).chain(self.affected.lines()).collect()
+    }
+
+    pub const LEFT_BEHIND: &str = "NOT OK";
+}
+
+impl Cutover {
+    pub fn ensure_nothing_is_left(&self, names: &Names, left_behind: &[String]) -> Result<()> {
+        let (Names { source, destination, .. }, what) = (names, some_of(left_behind));
+        match self.undo {
+            _ if self.force || left_behind.is_empty() => Ok(()),
+            true => Err(Error::refused(format!(
+                "{source} has been written as an Iceberg table, and Hive's readers would not see: {what}"
+            ))
+            .hint(format!("With --force those rows are kept, but only in {destination}."))),
+            false => Err(Error::refused(format!("{source} has what {destination} lacked at Complete: {what}")).hint(
+                "Stop its writers. Then migrate it anew, or bring the rows over with `hiberg load` and add --force.",
+            )),
+        }
+    }
+
+    /// In a sentence for each name.
+    pub fn consequences(&self, Names { source, destination, backup }: &Names) -> [String; 3] {
+        match self.undo {
+            false => [
+                format!("{source} becomes the Iceberg table. Jobs that write to it as Hive must have stopped."),
+                format!("{destination} ceases to exist."),
+                format!("{backup} keeps the Hive definition and its partitions. No object is touched."),
+            ],
+            true => [
+                format!("{source} becomes the Hive table again. Jobs that write to it as Iceberg must have stopped."),
+                format!("{destination} is the Iceberg table again."),
+                format!("{backup} stays. No object is touched."),
+            ],
+        }
+    }
+
+    pub fn outcome(&self, Names { source, destination, backup }: &Names) -> String {
+        match self.undo {
+            false => format!("{source} is the Iceberg table, and {backup} the Hive table"),
+            true => format!("{source} is the Hive table, and {destination} the Iceberg table"),
+        }
+    }
+}
+
+impl Service {
+    fn entries(&self, table: &TableName) -> Result<Entries> {
+        self.ensure_writable(table)?;
+        if !self.can_cut_over_in(&table.catalog) {
+            return Err(Error::refused(format!(
+                "{table} is not in a Glue catalog, and only there can a name be cut over"
+            ))
+            .hint("Point its readers at the Iceberg table's own name."));
+        }
+        Ok(Entries { aws: self.host.aws(&table.catalog)? })
+    }
+
+    pub fn can_cut_over(&self, source: &SourceName, destination: &TableName) -> bool {
+        matches!(source, SourceName::Table(source) if source.catalog == destination.catalog)
+            && self.can_cut_over_in(&destination.catalog)
+    }
+
+    pub fn can_cut_over_in(&self, catalog: &str) -> bool {
+        self.host.config.catalog(catalog).is_ok_and(|settings| settings.catalog_type == CatalogType::Glue)
+    }
+
+    /// A completed table, and the names of its cut-over.
+    async fn completed(&self, destination: &TableName, backup_name: Option<&str>) -> Result<(Table, Migration, Names)> {
+        let table = self.host.table(destination).await?;
+        let refused = |cause: &str, hint: &str| Err(Error::refused(format!("{destination} {cause}")).hint(hint));
+        let Some(migration) = Migration::of(&table)? else {
+            return refused("was not migrated by hiberg", "Check the name.");
+        };
+        let source = match &migration.source {
+            _ if migration.status != Status::Complete => {
+                let name = shell_word(&destination.to_string()).into_owned();
+                return refused(
+                    "is still under migration",
+                    &format!("Stop the source's writers, sync, and `hiberg complete {name}` first."),
+                );
+            }
+            _ if migration.is_cut_over_to(destination) => {
+                return refused("is cut over already", "--undo is the way back.");
+            }
+            SourceName::Table(source) if source.catalog == destination.catalog => source.clone(),
+            other => {
+                return refused(
+                    &format!("came from {other}, which is not in its catalog"),
+                    "A cut-over is within one Glue catalog.",
+                );
+            }
+        };
+        let backup = backup_name.map_or_else(|| format!("{}_hive_backup", source.name), str::to_owned).to_lowercase();
+        let backup = TableName::parse(&format!("{}:{}.{backup}", source.catalog, source.namespace), "")?;
+        if backup.namespace != source.namespace || backup.name.len() > 255 {
+            return Err(Error::refused(format!("`{}` is no name for the backup", backup_name.unwrap_or(&backup.name)))
+                .hint("Give --backup-name a table's name of up to 255 bytes, without its database: it goes beside the source."));
+        }
+        Ok((table, migration, Names { source, destination: destination.clone(), backup }))
+    }
+
+    /// Lists all of the source, whatever `--partitions` took of it. Returns what is left behind, and the allowances.
+    async fn compare_with_complete(
+        &self,
+        table: &Table,
+        migration: &Migration,
+        entry: &aws_sdk_glue::types::Table,
+    ) -> Result<(Vec<String>, Vec<String>)> {
+        let whole = Settings { partitions: None, ..migration.settings.clone() };
+        let source = self.host.source(&migration.source, &whole, Some(&migration.source_keys)).await?;
+        let Some(fence) = Migration::fence(table) else {
+            let unknown =
+                "the snapshot of Complete has expired or been rolled back, so the source cannot be compared with it";
+            return Ok((vec![unknown.into()], Vec::new()));
+        };
+        let journal = self.host.journal.clone();
+        let record = Record::load(table, Some(fence), journal.clone()).await?.into();
+        let now =
+            Verifier { table, migration, source, record, journal, progress: Default::default() }.standing().await?;
+        Ok((source_changes(table, fence, entry, &now), now.allowances()))
+    }
+
+    /// The Iceberg table that has the source's name, the names of its cut-over, and what Hive's readers would not see.
+    async fn cut_over_table(
+        &self,
+        entries: &Entries,
+        asked: &Cutover,
+        entry: &aws_sdk_glue::types::Table,
+    ) -> Result<(Table, Names, Vec<String>)> {
+        let table = self.host.table(&asked.table).await?;
+        let names =
+            entries.find_backup(&asked.table, entry, table.metadata().uuid(), asked.backup_name.as_deref()).await?;
+        let unseen = match Migration::of(&table)? {
+            Some(migration) => unseen_by_hive(&table, &migration),
+            None => {
+                vec!["the table has lost hiberg's properties, so what has changed since Complete is not known".into()]
+            }
+        };
+        Ok((table, names, unseen))
+    }
+
+    /// Writes nothing.
+    pub async fn preview_cutover(&self, asked: &Cutover) -> Result<Preview> {
+        let entries = self.entries(&asked.table)?;
+        let (names, progress, (left_behind, allowances)) = match asked.undo {
+            false => match entries.forward_state(&asked.table).await? {
+                Forward::Done(names) => (names, Progress::Done, Default::default()),
+                Forward::Held(names) | Forward::Swapped(names) => (names, Progress::Interrupted, Default::default()),
+                Forward::NotBegun => {
+                    let (table, migration, names) = self.completed(&asked.table, asked.backup_name.as_deref()).await?;
+                    let source = entries.check_forward(&names, table.metadata().uuid()).await?;
+                    (names, Progress::NotBegun, self.compare_with_complete(&table, &migration, &source).await?)
+                }
+            },
+            true => match entries.back_state(&asked.table).await? {
+                Back::Done(names) => (names, Progress::Done, Default::default()),
+                Back::Held(names) => (names, Progress::Interrupted, Default::default()),
+                Back::NotBegun(entry) => {
+                    let (_, names, unseen) = self.cut_over_table(&entries, asked, &entry).await?;
+                    (names, Progress::NotBegun, (unseen, Vec::new()))
+                }
+            },
+        };
+        let mut affected = Affected::default();
+        if progress != Progress::Done {
+            let hive = match entries.get(&names.backup).await? {
+                Some(backup) => Some(backup),
+                None => entries.get(&names.source).await?,
+            };
+            let location = hive.and_then(|entry| entry.storage_descriptor?.location);
+            affected = entries.affected(&names, location.as_deref(), asked.undo).await;
+        }
+        Ok(Preview { names, progress, left_behind, allowances, affected })
+    }
+
+    /// Goes on from wherever an earlier try stopped, on this machine or another.
+    pub async fn cut_over(&self, asked: &Cutover) -> Result<Names> {
+        let mut action = Action::on("cutover", &asked.table).flag("--undo", asked.undo).flag("--force", asked.force);
+        action.arguments.extend(asked.backup_name.iter().map(|name| format!("--backup-name={name}")));
+        let work = async {
+            let entries = self.entries(&asked.table)?;
+            let names =
+                if asked.undo { self.go_back(&entries, asked).await } else { self.go_forward(&entries, asked).await }?;
+            let close = |run: &mut Run| {
+                run.closed_by = Some(if asked.undo { Closure::Complete } else { Closure::CutOver });
+                Ok(())
+            };
+            let latest = self.host.journal.latest(&names.destination.to_string())?;
+            latest.map(|run| self.host.journal.update(&run.migration_id, close)).transpose().map(|_| names)
+        };
+        self.write(action.flag("--yes", true), work, |_| None).await
+    }
+
+    async fn go_forward(&self, entries: &Entries, asked: &Cutover) -> Result<Names> {
+        let mut backup_name = asked.backup_name.clone();
+        match entries.forward_state(&asked.table).await? {
+            Forward::Done(names) => return Ok(names),
+            Forward::Swapped(names) => return entries.drop_former_name(&names).await.map(|()| names),
+            // The source may have changed since, so every check is made again.
+            Forward::Held(names) => {
+                entries.release(&names).await?;
+                backup_name = backup_name.or(Some(names.backup.name));
+            }
+            Forward::NotBegun => {}
+        }
+        let (table, migration, names) = self.completed(&asked.table, backup_name.as_deref()).await?;
+        let table_uuid = table.metadata().uuid();
+        let source = entries.check_forward(&names, table_uuid).await?;
+        entries.back_up(&names, &source, table_uuid).await?;
+        // After the backup, which can take minutes, so that the listing is as late as it can be.
+        let (left_behind, _) = self.compare_with_complete(&table, &migration, &source).await?;
+        asked.ensure_nothing_is_left(&names, &left_behind)?;
+        let live = entries.get(&names.destination).await?.ok_or_else(|| Table::not_found(&names.destination))?;
+        let is_same = live.metadata_location().is_some_and(|location| location == table.metadata_location());
+        if !is_same && self.host.table(&names.destination).await?.metadata().uuid() != table_uuid {
+            return Err(
+                Error::refused(format!("{} is another table now", names.destination)).hint("Run the command again.")
+            );
+        }
+        entries.swap(&names, &source, &live, table_uuid).await.map(|()| names)
+    }
+
+    async fn go_back(&self, entries: &Entries, asked: &Cutover) -> Result<Names> {
+        match entries.back_state(&asked.table).await? {
+            Back::Done(names) => Ok(names),
+            Back::Held(names) => entries.finish_back(&names).await.map(|()| names),
+            Back::NotBegun(entry) => {
+                // The entry is older than the table that is checked, so a commit in between makes the swap fail.
+                let (table, names, unseen) = self.cut_over_table(entries, asked, &entry).await?;
+                asked.ensure_nothing_is_left(&names, &unseen)?;
+                entries.swap_back(&names, &entry, table.metadata().uuid()).await.map(|()| names)
+            }
+        }
+    }
+}
