@@ -67,6 +67,7 @@ actions! {
     Catalog       "catalog"         "Catalog"  Everywhere Looks        "Go to the catalog";
     Runs          "runs"            "Runs"     Everywhere Looks        "Go to the runs";
     Activity      "activity"        "Activity" Everywhere Looks        "Go to the audit log and this session's errors";
+    Board         "board"           "board"    Everywhere Looks        "Show every migration's stage, lag and next step";
     Palette       "palette"         "command"  Everywhere Looks        "Find an action or a table by name";
     Help          "help"            "help"     Everywhere Looks        "Show the keys of this screen";
     LastError     "last-error"      "error"    Everywhere Looks        "Show the last error in full";
@@ -80,10 +81,12 @@ actions! {
     Bottom        "bottom"          "bottom"   List       Looks        "Select the last row";
     Filter        "filter"          "filter"   List       Looks        "Filter the rows, by words or fuzzily";
     Sort          "sort"            "sort"     List       Looks        "Sort by the next column";
-    Mark          "mark"            "mark"     List       Looks        "Mark the row, to copy several";
+    Mark          "mark"            "mark"     List       Looks        "Mark the row, to copy or act on several";
     Copy          "copy"            "copy"     List       Looks        "Copy the name, path or command of the row, or of those marked";
     Details       "details"         "details"  List       Looks        "Show the row's details in full";
     OpenDemo      "open-demo"       "demo"     Catalog    Looks        "Open the demo, a sample lake that needs no AWS account";
+    MarkAll       "mark-all"        "all"      Table      Looks        "Mark every table that the filter leaves";
+    ReviewAll     "review-all"      "review all" Table    Looks        "Review all the waiting plans together";
     Migrate       "migrate"         "migrate"  Table      Looks        "Plan a migration, and review it";
     Sync          "sync"            "sync"     Table      Drafts       "Plan a sync, and review it";
     DiscardForeign "discard-foreign" "roll back" Table    Drafts       "Plan a sync that rolls back another writer's changes";
@@ -91,6 +94,8 @@ actions! {
     Verify        "verify"          "verify"   Table      Looks        "Verify objects and row counts against the source";
     VerifyDeep    "verify-deep"     "deep verify" Table   Looks        "Verify every value, reading both sides in full";
     Complete      "complete"        "complete" Table      Irreversible "Complete the migration, after its checklist";
+    CutOver       "cutover"         "cut over" Table      Irreversible "Give the completed table its source's name";
+    UndoCutOver   "undo-cutover"    "undo cut-over" Table Irreversible "Restore the Hive table, and the Iceberg table's former name";
     Delete        "delete"          "delete"   Table      Irreversible "Delete the Iceberg table of an unfinished migration";
     Load          "load"            "load"     Table      MayLose      "Load Parquet files into an Iceberg table";
     Edit          "edit"            "edit"     Table      Looks        "Edit the Iceberg table in SQL, with the diff as you type";

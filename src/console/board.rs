@@ -47,6 +47,15 @@ impl Board {
         latest.is_some_and(|latest| latest.migration_id == run.migration_id)
     }
 
+    /// The runs that have come to need a person since `earlier`. A first reading is no news.
+    pub fn newly_waiting<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a Arc<Run>> {
+        let is_news = |(name, run): &(&TableName, &Arc<Run>)| {
+            let before = earlier.latest_to(name).map(|before| (&before.migration_id, before.state));
+            earlier.edition > 0 && run.needs_a_person() && before != Some((&run.migration_id, run.state))
+        };
+        self.by_destination.iter().filter(is_news).map(|(_, run)| run)
+    }
+
     pub fn rates(&self, run: &Run) -> &[u64] {
         self.rates.get(&run.migration_id).map_or(&[], Vec::as_slice)
     }
@@ -71,7 +80,7 @@ impl Board {
     }
 }
 
-fn was_dropped(run: &Run) -> bool {
+pub fn was_dropped(run: &Run) -> bool {
     run.run_type == crate::model::RunType::Start && run.state == crate::model::State::Cancelled && !run.made_table
 }
 

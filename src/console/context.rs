@@ -14,12 +14,14 @@ use super::text::Span;
 use super::theme::Tone;
 use crate::demo::Demo;
 use crate::error::{Error, Result};
-use crate::executor::{Begun, Host};
+use crate::executor::{Batch, Begun, Host};
 use crate::service::Service;
 use crate::service::browse::Identity;
 
 /// Hands a run to an executor.
 pub type Launch = fn(&Arc<Host>, Begun) -> Result<()>;
+
+pub type LaunchBatch = fn(&Arc<Host>, Batch) -> Result<()>;
 
 /// The question who we are in a catalog, and its answer once there is one.
 type Asked = (Fetch<Identity>, Option<Identity>);
@@ -30,6 +32,7 @@ pub struct World {
     pub jobs: Jobs,
     pub look: Look,
     pub launch: Launch,
+    pub launch_batch: LaunchBatch,
     pub demo: Option<Arc<Demo>>,
     pub feed: Arc<Feed>,
     pub board: Arc<Board>,
@@ -41,11 +44,11 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(service: Service, jobs: Jobs, look: Look, launch: Launch) -> Self {
+    pub fn new(service: Service, jobs: Jobs, look: Look, (launch, launch_batch): (Launch, LaunchBatch)) -> Self {
         let home = &service.host.home;
         let (demo, feed) = (Demo::at(home).map(Arc::new), Feed::start(home.clone(), jobs.clone()));
         let (board, changes_made, errors, identities) = Default::default();
-        Self { service, jobs, look, launch, demo, feed, board, changes_made, errors, identities }
+        Self { service, jobs, look, launch, launch_batch, demo, feed, board, changes_made, errors, identities }
     }
 
     /// What to press for an action.

@@ -27,7 +27,7 @@ use std::io::IsTerminal;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use context::World;
+use context::{Launch, LaunchBatch, World};
 use crossterm::event::Event as Input;
 use editor::Keyboard;
 use fetch::{Jobs, PROGRESS_INTERVAL};
@@ -92,9 +92,9 @@ pub fn run(service: Service, look: Look) -> Result<Parting> {
     let mut terminal = Terminal::take().map_err(unusable)?;
     let keyboard = forward_input(sender.clone());
     let jobs = Jobs::new(tokio::runtime::Handle::current(), move || drop(sender.send(Event::Wake)));
-    let mut shell = Shell::new(World::new(service, jobs, look, |host, begun| {
-        pages::with_huge_pages(|| executor::detach(host, begun, None))
-    }));
+    let launch: Launch = |host, begun| pages::with_huge_pages(|| executor::detach(host, begun, None));
+    let launch_batch: LaunchBatch = |host, batch| pages::with_huge_pages(|| executor::detach_batch(host, batch, None));
+    let mut shell = Shell::new(World::new(service, jobs, look, (launch, launch_batch)));
     // A terminal that cannot be written to has gone away.
     let signal = serve(&mut shell, &mut terminal, &keyboard, &events).unwrap_or(Some(libc::SIGHUP));
     drop(terminal);
@@ -123,6 +123,9 @@ fn serve(
         shell.poll();
         if let Some(text) = shell.clipboard.take() {
             terminal.copy(&text)?;
+        }
+        if std::mem::take(&mut shell.bell) {
+            terminal.ring()?;
         }
         terminal.draw(|buffer| shell.draw(buffer))?;
         let patience = if shell.world.jobs.are_running() { PROGRESS_INTERVAL } else { IDLE_INTERVAL };

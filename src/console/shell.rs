@@ -20,6 +20,8 @@ use crate::model::text::{counted, printable};
 /// The action that leads to each section.
 pub const SECTIONS: [Action; 3] = [Action::Catalog, Action::Runs, Action::Activity];
 const ERRORS_KEPT: usize = 200;
+/// Many tables fail together, and one bell says so.
+const BELL_INTERVAL: std::time::Duration = std::time::Duration::from_secs(10);
 
 struct Pending {
     doing: String,
@@ -42,6 +44,9 @@ pub struct Shell {
     /// Whether the last frame was too small to show what a key would do.
     is_tiny: bool,
     pub clipboard: Option<String>,
+    /// Whether the terminal is to ring.
+    pub bell: bool,
+    last_rung: Option<std::time::Instant>,
     /// What waits to have the terminal for a while.
     pub borrower: Option<Box<dyn FnOnce()>>,
     pub has_quit: bool,
@@ -62,6 +67,8 @@ impl Shell {
             changes,
             is_tiny,
             clipboard,
+            bell: false,
+            last_rung: None,
             borrower: None,
             has_quit,
         }
@@ -137,6 +144,7 @@ impl Shell {
                 }
                 (self.section, self.moves) = (section, self.moves + 1);
             }
+            Action::Board => context.open(screen::BoardScreen::new()),
             Action::Help => context.show(Pager::help(&offered, world)),
             Action::Palette => context.show(Palette::new(&offered, &catalog, &self.directory, world)),
             Action::LastError => {
@@ -192,8 +200,8 @@ impl Shell {
                 Request::Change(doing, outcome) => self.changes.push(Pending { doing, outcome, moves: self.moves }),
                 Request::Lend(borrower) => self.borrower = Some(borrower),
                 Request::Reopen(service) => {
-                    let World { jobs, look, launch, errors, .. } = &self.world;
-                    let mut world = World::new(service, jobs.clone(), look.clone(), *launch);
+                    let World { jobs, look, launch, launch_batch, errors, .. } = &self.world;
+                    let mut world = World::new(service, jobs.clone(), look.clone(), (*launch, *launch_batch));
                     world.errors.clone_from(errors);
                     *self =
                         Self { changes: std::mem::take(&mut self.changes), moves: self.moves + 1, ..Self::new(world) };
@@ -240,6 +248,9 @@ impl Shell {
         if let Some(error) = board.error.clone().filter(|_| board.error != self.world.board.error) {
             self.fail(error);
         }
+        if board.edition != self.world.board.edition {
+            self.ring_for(&board);
+        }
         self.world.board = board;
         for (outcome, moves) in ended {
             self.world.changes_made += 1;
@@ -254,6 +265,20 @@ impl Shell {
                     .retain(|request| !matches!(request, Request::Open(_) | Request::Back | Request::Show(_)));
             }
             self.fulfil(context.requests);
+        }
+    }
+
+    /// A plan needs no bell if the operator is looking at its review, or has only just asked for it.
+    fn ring_for(&mut self, board: &super::board::Board) {
+        let places = self.screen().places();
+        let is_expected = |run: &crate::model::Run| {
+            let is_review = |place: &String| place.starts_with("review") || place.starts_with(screen::JOINT_PLACE);
+            let is_in_sight = places.iter().any(|place| is_review(place) && place.contains(&run.migration_id));
+            run.state == crate::model::State::PendingReview && (is_in_sight || !self.changes.is_empty())
+        };
+        let has_news = board.newly_waiting(&self.world.board).any(|run| !is_expected(run));
+        if has_news && self.last_rung.is_none_or(|at| at.elapsed() >= BELL_INTERVAL) {
+            (self.bell, self.last_rung) = (true, Some(std::time::Instant::now()));
         }
     }
 
@@ -315,6 +340,9 @@ fn offers(screen: &mut dyn Screen, world: &World) -> Vec<Offer> {
         Action::LastError.offer().quiet().unless(world.errors.is_empty(), "there has been no error"),
         Action::SwitchProfile.offer().quiet().unless(world.demo.is_some(), "the demo uses no AWS account"),
     ]);
+    if !all.iter().any(|offer| offer.action == Action::Board) {
+        all.push(Action::Board.offer().quiet());
+    }
     all.extend(SECTIONS.map(|action| action.offer().quiet()));
     all.extend(world.demo.as_ref().map(|_| Action::ChangeDemo.offer().quiet()));
     let read_only = chrome::read_only_reason(screen, world);

@@ -74,6 +74,11 @@ impl Terminal {
         Write::flush(&mut self.backend)
     }
 
+    pub fn ring(&mut self) -> std::io::Result<()> {
+        self.backend.write_all(b"\x07")?;
+        Write::flush(&mut self.backend)
+    }
+
     /// By OSC 52, which reaches the clipboard of the machine that the operator sits at.
     pub fn copy(&mut self, text: &str) -> std::io::Result<()> {
         write!(self.backend, "\x1b]52;c;{}\x07", base64::engine::general_purpose::STANDARD.encode(text))?;

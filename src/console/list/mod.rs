@@ -98,6 +98,22 @@ impl<R: Row> List<R> {
         self.has_moved = true;
     }
 
+    pub fn has_marks(&self) -> bool {
+        !self.marks.is_empty()
+    }
+
+    pub fn is_marked(&self, key: &str) -> bool {
+        self.marks.contains_key(key)
+    }
+
+    /// Marks the rows that the filter leaves, or clears the marks if those are just the marked ones.
+    pub fn mark_all(&mut self) {
+        self.settle();
+        let rows = (0..self.order.len()).filter_map(|position| self.shown(position));
+        let all = rows.map(|row| (row.key().into_owned(), row.copied())).collect();
+        self.marks = if self.marks == all { BTreeMap::new() } else { all };
+    }
+
     /// The rows that the last frame showed, or the first.
     pub fn in_sight(&self) -> impl Iterator<Item = Cow<'_, R>> {
         (self.first_shown..self.first_shown + self.height).map_while(|position| self.shown(position))

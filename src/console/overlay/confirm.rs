@@ -15,11 +15,11 @@ use crate::console::text::{Note, lay_out, note, wrap};
 use crate::console::theme::Tone;
 use crate::error::Result;
 use crate::model::TableName;
-use crate::model::text::printable;
+use crate::model::text::{counted, printable};
 
 pub struct Question {
     title: String,
-    table: TableName,
+    tables: Vec<TableName>,
     /// The consequences.
     notes: Vec<Note>,
     /// What must be typed, where `y` is not enough.
@@ -34,12 +34,40 @@ impl Question {
         notes: Vec<Note>,
         confirmed: impl FnOnce(&mut Context<'_>) + Send + 'static,
     ) -> Self {
-        Self { title: title.into(), table, notes, password: None, confirmed: Box::new(confirmed) }
+        Self::about(title, vec![table], notes, confirmed)
     }
 
-    /// Asks for the table's name, after `prefix`.
+    pub fn about(
+        title: impl Into<String>,
+        tables: Vec<TableName>,
+        notes: Vec<Note>,
+        confirmed: impl FnOnce(&mut Context<'_>) + Send + 'static,
+    ) -> Self {
+        Self { title: title.into(), tables, notes, password: None, confirmed: Box::new(confirmed) }
+    }
+
+    /// Asks for the table's name, or the number of tables, after `prefix`.
     pub fn by_name(self, prefix: &str) -> Self {
-        Self { password: Some(format!("{prefix}{}", printable(&self.table.name)).trim().into()), ..self }
+        let name = match &self.tables[..] {
+            [table] => printable(&table.name).into_owned(),
+            tables => counted(tables.len() as u64, "table"),
+        };
+        Self { password: Some(format!("{prefix}{name}").trim().into()), ..self }
+    }
+
+    /// Its accounts and its tables, then its consequences. A long list of tables goes last, so as not to hide those.
+    fn all_notes(&self, world: &World) -> Vec<Note> {
+        const NAMED_FIRST: usize = 6;
+        let catalogs = self.tables.iter().map(|table| &table.catalog).collect::<std::collections::BTreeSet<_>>();
+        let mut notes = Vec::from_iter(catalogs.into_iter().map(|catalog| note("Account", world.whereabouts(catalog))));
+        let names = self.tables.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let (named, listed) = match self.tables.len() {
+            1 => (Tone::Strong.note("Table", names), None),
+            ..=NAMED_FIRST => (Tone::Strong.note("Tables", names), None),
+            many => (Tone::Strong.note("Tables", format!("{many}, named below")), Some(note("Tables", names))),
+        };
+        notes.extend([named].into_iter().chain(self.notes.iter().cloned()).chain(listed));
+        notes
     }
 }
 
@@ -134,11 +162,7 @@ impl Overlay for Confirm {
             return;
         };
         self.was_shown = true;
-        let subject = [
-            note("Account", world.whereabouts(&question.table.catalog)),
-            Tone::Strong.note("Table", question.table.to_string()),
-        ];
-        let (notes, room) = ([&subject[..], &question.notes].concat(), Canvas::dialog_room(area));
+        let (notes, room) = (question.all_notes(world), Canvas::dialog_room(area));
         let demand = match &question.password {
             Some(password) => wrap(&format!("Type {password} and press Enter to go on:"), room),
             None => vec!["Press y to go on, or n to go back.".into()],

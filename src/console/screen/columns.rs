@@ -36,13 +36,10 @@ pub fn schema_list() -> List<Item> {
 pub fn outcome(finding: &Finding) -> Span {
     match finding.effect {
         Effect::Blocks => Tone::Bad.span("! blocks"),
-        Effect::Skipped => Tone::Warning.span("skipped"),
-        Effect::Dropped => Tone::Warning.span("dropped"),
-        Effect::SetNull => Tone::Warning.span("set to null"),
-        Effect::MaySetNull => Tone::Warning.span("may be null"),
         Effect::None => {
             Tone::Plain.span(finding.subcategory.strip_prefix("schemaTransformation.").unwrap_or("see note"))
         }
+        effect => Tone::Warning.span(crate::service::assess::loss_word(effect)),
     }
 }
 

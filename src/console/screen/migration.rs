@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::verify::Verify;
-use super::{finish, run, steer};
+use super::{cutover, finish, run, steer};
 use crate::console::action::{Action, Offer};
 use crate::console::context::{Context, World, then};
 use crate::console::overlay::Prompt;
@@ -12,7 +12,7 @@ use crate::console::theme::Tone;
 use crate::error::{Error, Result};
 use crate::executor::begin::Options;
 use crate::model::text::{counted, size};
-use crate::model::{Run, Settings, SourceName, State, TableName};
+use crate::model::{Closure, Run, Settings, SourceName, State, TableName};
 use crate::service::browse::Stand;
 
 /// What is known of a table.
@@ -45,6 +45,12 @@ impl Facts {
             _ => false,
         };
         self.run.as_ref().is_some_and(|run| run.state == State::Failed && !is_over(run))
+    }
+
+    fn awaits_cutover(&self, world: &World) -> bool {
+        self.run.as_ref().zip(self.destination.as_ref()).is_some_and(|(run, destination)| {
+            run.closed_by == Some(Closure::Complete) && world.service.can_cut_over(&run.source, destination)
+        })
     }
 
     fn takes_loads(&self) -> bool {
@@ -113,6 +119,19 @@ impl Facts {
                 .unless(stand != Some(Stand::Disturbed), "no other writer has been seen")
                 .quiet(),
         ];
+        let is_in_glue = self.destination.as_ref().is_some_and(|name| world.service.can_cut_over_in(&name.catalog));
+        // An interrupted cut-over leaves a table that cannot be read, and the same action finishes it.
+        let is_open = !matches!(self.stand, Some(Ok(Stand::Complete) | Err(_)));
+        let of_cutover = |action: Action| {
+            action
+                .offer()
+                .unless(is_open, "its migration is not complete")
+                .unless(!is_in_glue, "only a table in Glue is cut over")
+        };
+        offers.extend([
+            shown_if(of_cutover(Action::CutOver), self.awaits_cutover(world)),
+            of_cutover(Action::UndoCutOver).quiet(),
+        ]);
         offers.extend(steer::offers(self.run.as_deref().filter(|_| busy.is_some() || self.has_failed()), world));
         offers
     }
@@ -140,6 +159,9 @@ impl Facts {
                 format!("Next: {} plans a migration. Nothing is written until you approve.", key(Action::Migrate))
             }
             (_, Some(Stand::Ordinary)) => "This is an Iceberg table already. Tables in Parquet can be migrated.".into(),
+            (_, Some(Stand::Complete)) if self.awaits_cutover(world) => {
+                format!("The migration is complete. {} gives the table its source's name.", key(Action::CutOver))
+            }
             (_, Some(Stand::Complete)) => "The migration is complete: the Iceberg table is open to its writers.".into(),
             (_, Some(_)) if world.service.read_only => {
                 format!("Read-only: {} verifies it against its source.", key(Action::Verify))
@@ -180,6 +202,9 @@ impl Facts {
                 context.open(Verify::new(table, action == Action::VerifyDeep))
             }
             (Action::Complete, _, Some(table), _) => finish::complete(table, context),
+            (Action::CutOver | Action::UndoCutOver, _, Some(table), _) => {
+                cutover::ask(table, action == Action::UndoCutOver, context)
+            }
             (Action::Load, _, table, _) => super::load::open(table.as_ref().filter(|_| self.takes_loads()), context),
             (Action::Delete, _, Some(table), _) => finish::delete(table, context),
             (Action::ShowRun, .., Some(run)) => run::open(run, context),
@@ -190,7 +215,7 @@ impl Facts {
 }
 
 /// In the database that the latest migration from this catalog went to.
-fn suggested_destination(source: &SourceName, world: &World) -> String {
+pub fn suggested_destination(source: &SourceName, world: &World) -> String {
     let (catalog, database, name) = match source {
         SourceName::Table(table) => (table.catalog.as_str(), table.namespace.as_str(), table.name.as_str()),
         SourceName::Folder(uri) => (world.default_catalog(), "lake", crate::store::location::last_segment(uri)),

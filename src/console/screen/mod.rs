@@ -3,9 +3,11 @@
 mod activity;
 mod catalogs;
 mod columns;
+mod cutover;
 mod files;
 mod finish;
 mod load;
+mod many;
 mod migration;
 mod peek;
 mod report;
@@ -18,6 +20,7 @@ mod tables;
 mod verify;
 
 use crossterm::event::KeyEvent;
+pub use many::{BoardScreen, JOINT_PLACE};
 use ratatui::layout::Rect;
 pub use table::TableScreen;
 pub use tables::list_tables;

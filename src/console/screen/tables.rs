@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ratatui::layout::Rect;
 
 use super::migration::Facts;
-use super::{Screen, TableScreen, placeholder};
+use super::{Screen, TableScreen, many, placeholder};
 use crate::console::action::{Action, Offer};
 use crate::console::board::Board;
 use crate::console::canvas::Canvas;
@@ -233,7 +233,16 @@ impl Screen for Tables {
 
     fn offers(&self, world: &World) -> Vec<Offer> {
         let open = Action::Open.offer().unless(self.list.is_empty(), "there is no table to open");
-        [open].into_iter().chain(self.facts().into_iter().flat_map(|facts| facts.offers(world))).collect()
+        let own = match self.list.has_marks() {
+            true => vec![Action::Migrate.offer().label(if world.service.read_only {
+                "plan marked"
+            } else {
+                "migrate marked"
+            })],
+            false => self.facts().into_iter().flat_map(|facts| facts.offers(world)).collect(),
+        };
+        let mark_all = Action::MarkAll.offer().unless(self.list.is_empty(), "there is no table to mark");
+        [open].into_iter().chain(own).chain([mark_all, Action::Board.offer()]).collect()
     }
 
     fn act(&mut self, action: Action, context: &mut Context<'_>) {
@@ -242,6 +251,12 @@ impl Screen for Tables {
             (Action::Refresh, _) => {
                 (self.refreshes, self.probe) = (self.refreshes + 1, Fetch::default());
                 self.fetch.expire();
+            }
+            (Action::MarkAll, _) => self.list.mark_all(),
+            (Action::Migrate, _) if self.list.has_marks() => {
+                let marked = self.list.copied().into_iter().collect::<std::collections::HashSet<_>>();
+                let tables = self.tables.iter().filter(|table| marked.contains(&table.name.to_string()));
+                many::plan_tables(tables.map(|table| (**table).clone()).collect(), context);
             }
             (Action::Open, Some(row)) => context.open(TableScreen::of_listed(&row.listed)),
             (_, Some(row)) => row.facts().act(action, context),
@@ -254,6 +269,10 @@ impl Screen for Tables {
     }
 
     fn advice(&self, world: &World) -> Span {
+        if self.list.has_marks() {
+            let migrate = world.key(Action::Migrate);
+            return Tone::Plain.span(format!("Next: {migrate} plans the marked tables, to review them together."));
+        }
         self.facts().map(|facts| facts.advice(world)).unwrap_or_default()
     }
 

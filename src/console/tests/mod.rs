@@ -14,7 +14,7 @@ use ratatui::layout::Rect;
 use unicode_width::UnicodeWidthStr;
 
 use super::Look;
-use super::context::World;
+use super::context::{Launch, LaunchBatch, World};
 use super::fetch::Jobs;
 use super::keys::{Key, KeyMap};
 use super::shell::Shell;
@@ -35,16 +35,18 @@ struct Operator {
 fn shell_on(home: &Home, read_only: bool, jobs: Jobs) -> Shell {
     let (keys, theme) =
         (KeyMap::new(&Default::default()).unwrap(), Theme::new(&Default::default(), true, false).unwrap());
-    Shell::new(World::new(
-        Service::open(home.clone(), read_only).unwrap(),
-        jobs,
-        Look { keys, theme },
-        |host, begun| {
-            let (host, runtime) = (host.clone(), tokio::runtime::Handle::current());
-            tokio::task::spawn_blocking(move || runtime.block_on(crate::executor::execute(&host, begun)));
-            Ok(())
-        },
-    ))
+    let launch: Launch = |host, begun| {
+        let (host, runtime) = (host.clone(), tokio::runtime::Handle::current());
+        tokio::task::spawn_blocking(move || runtime.block_on(crate::executor::execute(&host, begun)));
+        Ok(())
+    };
+    let launch_batch: LaunchBatch = |host, batch| {
+        let (host, runtime) = (host.clone(), tokio::runtime::Handle::current());
+        tokio::task::spawn_blocking(move || runtime.block_on(batch.execute(&host, |_| {})));
+        Ok(())
+    };
+    let service = Service::open(home.clone(), read_only).unwrap();
+    Shell::new(World::new(service, jobs, Look { keys, theme }, (launch, launch_batch)))
 }
 
 impl Operator {

@@ -1,6 +1,5 @@
 //! A judgement in words: its findings by cause, what the plan would cost, and the question before it is approved.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::form::in_own_words;
@@ -14,6 +13,7 @@ use crate::console::theme::Tone;
 use crate::model::text::{count, counted, size};
 use crate::model::{Effect, Finding, Run, RunType, partition_name};
 use crate::plan::{Judgement, Tally};
+use crate::service::assess::{losses, values_lost};
 
 /// The value is the finding, if objects have it.
 pub type FindingItem = Item<Option<Finding>>;
@@ -46,15 +46,6 @@ fn partitions(tally: &Tally) -> String {
         name => partition_name::shown(name),
     });
     if first == last { first.into() } else { format!("{first} to {last}") }
-}
-
-/// A bound: some of the values are null already, and a checked cast may keep them all.
-fn values_lost(path: &str, rows: u64) -> String {
-    if path.contains('.') {
-        format!("its values in up to {}", counted(rows, "row"))
-    } else {
-        format!("up to {}", counted(rows, "value"))
-    }
 }
 
 pub fn rows(judgement: &Judgement, world: &World) -> Vec<FindingItem> {
@@ -113,25 +104,6 @@ pub fn estimate(judgement: &Judgement) -> String {
             count(stats.objects_planned)
         ),
     }
-}
-
-/// What approving would leave behind, a line for each column or cause.
-pub fn losses(judgement: &Judgement) -> Vec<String> {
-    let (mut by_column, mut others) = (BTreeMap::<_, Tally>::new(), Vec::new());
-    for (finding, tally) in judgement.grouped_findings().into_iter().filter(|(finding, _)| finding.loses_data()) {
-        match (&finding.column, tally) {
-            (Some(column), Some(tally)) => by_column.entry((column, outcome(finding).text)).or_default().add(tally),
-            (Some(column), None) => others.push(format!("{column} {}", outcome(finding).text)),
-            (None, Some(tally)) => {
-                others.push(format!("{} skipped: {}", counted(tally.objects, "object"), finding.message))
-            }
-            (None, None) => others.push(finding.message.clone()),
-        }
-    }
-    let line = |((column, outcome), tally): ((&String, String), Tally)| {
-        format!("{column} {outcome} in {}: {}", counted(tally.objects, "object"), values_lost(column, tally.rows))
-    };
-    by_column.into_iter().map(line).chain(others).collect()
 }
 
 pub fn cost(judgement: &Judgement) -> Vec<Note> {

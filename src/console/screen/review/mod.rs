@@ -7,6 +7,8 @@ mod plan;
 
 use std::sync::Arc;
 
+pub use findings::severity;
+pub use form::in_own_words;
 use plan::Plan;
 use ratatui::layout::Rect;
 
