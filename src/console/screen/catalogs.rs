@@ -156,6 +156,7 @@ impl Screen for Databases {
     fn offers(&self, world: &World) -> Vec<Offer> {
         let open = Action::Open.offer().label("tables").unless(self.list.is_empty(), "there is no database to open");
         let mut offers = vec![open, if self.list.is_empty() { demo_offer(world) } else { demo_offer(world).quiet() }];
+        offers.push(Action::Migrate.offer().label("migrate all").unless(self.list.is_empty(), "there is no database"));
         offers.extend(world.demo.is_none().then(|| Action::SwitchProfile.offer()));
         offers
     }
@@ -163,6 +164,10 @@ impl Screen for Databases {
     fn act(&mut self, action: Action, context: &mut Context<'_>) {
         match (action, self.list.selected()) {
             (Action::Open, Some(database)) => context.open(Tables::new(&self.catalog, database.value.clone())),
+            (Action::Migrate, _) => {
+                let chosen = Some(self.list.copied()).filter(|names| !names.iter().any(|name| name == "(all)"));
+                super::many::plan_database(&self.catalog, chosen.unwrap_or_default(), context);
+            }
             (Action::Refresh, _) => self.fetch.expire(),
             _ => {}
         }

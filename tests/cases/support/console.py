@@ -60,7 +60,7 @@ class Screen:
     def _write(self, text: str) -> None:
         if "1049" not in self.modes:
             return
-        for character in text:
+        for character in text.replace("\a", ""):  # the bell takes no cell
             assert unicodedata.category(character) != "Cc", f"the terminal was sent {character!r}"
             for part in [character, ""] if unicodedata.east_asian_width(character) in "WF" else [character]:
                 if self.y < self.lines and self.x < self.columns:
