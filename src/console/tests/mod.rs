@@ -1,6 +1,7 @@
 //! A real shell on a small demo lake, drawn into a buffer, with its executors in this process.
 
 mod editor;
+mod many;
 mod parts;
 mod screens;
 mod walk;
