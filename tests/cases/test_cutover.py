@@ -99,6 +99,10 @@ def test_the_name_moves_in_one_conditional_update_and_comes_back(completed):
     hiberg.refuses("cutover", completed.source.name, "--yes", saying="cut over already")
     hiberg.refuses("start", f"glue:{completed.source.database}.*", "glue:other", saying=["backup", "no table to"])
 
+    backup = f"{completed.source.database}.events_hive_backup"
+    hiberg.refuses("delete", backup, "--yes", saying="not an Iceberg table")
+    hiberg.refuses("sql", f"DROP TABLE {backup}", "--yes", saying="not an Iceberg table")
+
     completed.source.drop_partition(2)
     hiberg(*completed.back)
     completed.is_as_before(before)

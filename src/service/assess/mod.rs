@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::Service;
 use crate::config::Budget;
 use crate::model::text::{counted, duration, size};
-use crate::model::{FailureCode, Limits, Run, SourceName};
+use crate::model::{FailureCode, Finding, Limits, Run, SourceName};
 use crate::plan::{Judgement, Survey, judge};
 
 const BYTES_PER_THREAD_SECOND: u64 = 50 << 20;
@@ -107,7 +107,9 @@ impl Assessment {
     /// For a table of which nothing is known but why it cannot be migrated.
     pub fn stopped(table: &impl ToString, format: &'static str, code: FailureCode, cause: String) -> Self {
         let verdict = if code == FailureCode::SourceNotSupported { Verdict::Unsupported } else { Verdict::Failed };
-        Self { blockers: vec![cause], ..Self::bare(table.to_string(), format, verdict) }
+        let table = table.to_string();
+        let cause = cause.strip_prefix(&format!("{table}: ")).unwrap_or(&cause).to_owned();
+        Self { blockers: vec![cause], ..Self::bare(table, format, verdict) }
     }
 
     fn bare(table: String, format: &'static str, verdict: Verdict) -> Self {
@@ -143,8 +145,9 @@ impl Assessment {
             estimated_requests: requests,
             estimated_seconds: speed.seconds(if run.settings.in_place { 0 } else { copied }, requests),
         };
-        let fits_in_place = judgement.in_place_obstacles.as_ref().is_none_or(Vec::is_empty);
-        let in_place = judgement.in_place_verdict().filter(|_| !fits_in_place);
+        let obstacle = judgement.in_place_obstacles.iter().flatten().next();
+        let in_place =
+            obstacle.map(|cause| format!("Not in place: {}", Finding { remedy: None, ..cause.finding.clone() }.sentence()));
         let risk = judgement.review_reason.iter().map(|reason| format!("{reason}."));
         Self {
             size: Some(size),
@@ -152,7 +155,7 @@ impl Assessment {
             losses: losses(judgement),
             policies_suffice: !policies.is_empty() && permissive.failure.is_none(),
             policies,
-            safe_in_place: Some(fits_in_place && judgement.failure.is_none()),
+            safe_in_place: Some(obstacle.is_none() && judgement.failure.is_none()),
             notes: risk.chain(judgement.warnings()).chain(in_place).collect(),
             ..Self::bare(run.source.to_string(), format, verdict)
         }

@@ -10,8 +10,8 @@ use crate::console::theme::Tone;
 use crate::error::Error;
 use crate::executor::Batch;
 use crate::model::text::{counted, size};
-use crate::model::{PlanningStats, Run, Settings, TableName};
-use crate::service::assess::{Assessment, Policy, as_csv, as_page};
+use crate::model::{PlanningStats, Run, RunType, Settings, TableName};
+use crate::service::assess::{Assessment, POLICIES, Policy, as_csv, as_page};
 use crate::service::many::Each;
 
 fn destinations(runs: &[Run]) -> Vec<TableName> {
@@ -39,6 +39,12 @@ pub fn ask_approval(shown: Vec<Run>, others: usize, context: &mut Context<'_>) {
         note("Copies", format!("{objects}, {}, {rows}. The sources are only read", size(sum(|of| of.bytes_planned)))),
         Tone::Good.note("Loss", "none: every row and every column is copied"),
     ];
+    for policy in &POLICIES {
+        let lenient = shown.iter().filter(|run| run.run_type == RunType::Start && (policy.is_chosen)(&run.settings));
+        let (tables, (name, choice)) = (lenient.count() as u64, policy.name);
+        let fixed = format!("{name} {choice} for every later sync of {}", counted(tables, "table"));
+        notes.extend((tables > 0).then(|| Tone::Warning.note("Fixes", fixed)));
+    }
     if sum(|of| of.objects_removed) > 0 {
         let rows = counted(sum(|of| of.rows_removed), "row");
         notes.push(

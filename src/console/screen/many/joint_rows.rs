@@ -194,6 +194,8 @@ pub fn policy_rows(open: &[&Member], world: &World) -> Vec<Item<usize>> {
         let (mut notes, mut tables) = (Vec::new(), 0);
         for judged in open.iter().filter_map(|member| member.undecided()) {
             let table = world.short(&judged.run.source);
+            let losses = judged.assessment.losses.iter().filter(|_| (policy.is_chosen)(&judged.run.settings));
+            notes.extend(losses.map(|loss| Tone::Warning.note(&table, format!("Its plan loses: {loss}"))));
             for cost in judged.assessment.policies.iter().filter(|cost| cost.flags == policy.flags) {
                 notes.extend(cost.losses.iter().map(|loss| Tone::Warning.note(&table, format!("Would lose: {loss}"))));
                 tables += 1;

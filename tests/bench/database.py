@@ -1,0 +1,167 @@
+"""Measures many small tables against one table of the same objects, and the board. Exits 1 if a limit is missed.
+
+The objects are on disk. Glue is a stand-in on loopback, which keeps its tables in memory and counts its calls.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import closing
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+sys.dont_write_bytecode = True
+
+from console import Bench  # noqa: E402
+from tables import ROOT, noise, save  # noqa: E402
+
+TIMES_ONE_TABLE, BOARD_MS = 2, 200
+COLUMNS = 4
+
+
+class Glue(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, lake: Path) -> None:
+        super().__init__(("127.0.0.1", 0), Connection)
+        self.lake = lake
+        self.tables: dict[tuple[str, str], dict[str, Any]] = {}
+        self.partitions: list[dict[str, Any]] = []
+        self.calls: list[str] = []
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def answer(self, operation: str, asked: dict[str, Any]) -> dict[str, Any] | None:
+        """`None` is a table that does not exist."""
+        self.calls.append(operation)
+        database = asked.get("DatabaseName", "")
+        match operation:
+            case "GetDatabases":
+                return {"DatabaseList": [{"Name": "many"}]}
+            case "GetDatabase":
+                return {"Database": {"Name": asked["Name"], "LocationUri": (self.lake / asked["Name"]).as_uri()}}
+            case "GetTables":
+                return {"TableList": [table for (owner, _), table in self.tables.items() if owner == database]}
+            case "GetTable":
+                table = self.tables.get((database, asked["Name"]))
+                return table and {"Table": table}
+            case "GetPartitions":
+                return {"Partitions": self.partitions}
+            case "CreateTable" | "UpdateTable":
+                version = str(int(asked.get("VersionId", 0)) + 1)
+                self.tables[database, asked["TableInput"]["Name"]] = asked["TableInput"] | {"VersionId": version}
+        return {}
+
+    def seconds_per_call(self) -> float:
+        times = []
+        with closing(HTTPConnection("127.0.0.1", self.server_port)) as client:
+            for _ in range(200):
+                began = time.perf_counter()
+                client.request("POST", "/", '{"Name": "any"}', {"x-amz-target": "AWSGlue.GetDatabase"})
+                client.getresponse().read()
+                times.append(time.perf_counter() - began)
+        return statistics.median(times)
+
+
+class Connection(BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm, wbufsize = "HTTP/1.1", True, -1
+    server: Glue
+
+    def log_request(self, *_: object, **__: object) -> None:
+        pass
+
+    def do_POST(self) -> None:
+        body, target = self.rfile.read(int(self.headers["content-length"])), self.headers.get("x-amz-target")
+        answer = self.server.answer(target.split(".")[-1], json.loads(body)) if target else None
+        reply = json.dumps({"__type": "EntityNotFoundException"} if answer is None else answer).encode()
+        self.send_response_only(400 if answer is None else 200)
+        self.send_header("content-length", str(len(reply)))
+        self.end_headers()
+        self.wfile.write(reply)
+
+
+def declare(glue: Glue, folder: Path, tables: int, rows: int) -> None:
+    """Each folder is both a table of the database `many` and a partition of `one.whole`."""
+
+    def storage(place: Path) -> dict[str, Any]:
+        return {"Location": place.as_uri(), "Columns": [{"Name": f"c{n}", "Type": "double"} for n in range(COLUMNS)]}
+
+    save(noise(COLUMNS, rows), folder / "_original")
+    keys = [{"Name": "p", "Type": "int"}]
+    glue.tables = {("one", "whole"): {"Name": "whole", "StorageDescriptor": storage(folder), "PartitionKeys": keys}}
+    glue.partitions = []
+    for number in range(tables):
+        place, name = folder / f"p_{number}", f"table_{number:05}"
+        place.mkdir()
+        os.link(folder / "_original", place / "part-0.parquet")
+        glue.tables["many", name] = {"Name": name, "StorageDescriptor": storage(place)}
+        glue.partitions.append({"Values": [str(number)], "StorageDescriptor": storage(place)})
+
+
+def compare(bench: Bench, glue: Glue, tables: int, rows: int, runs: int) -> None:
+    folder = bench.folder / f"source-{rows}"
+    declare(glue, folder, tables, rows)
+    print(f"{tables:,} tables of {rows:,} rows, {(folder / '_original').stat().st_size / 1e3:,.0f} kB each")
+    seconds: dict[str, list[float]] = {"one": [], "many": []}
+    calls = {}
+    for number in range(runs):
+        for shape, source, name in [("one", "one.whole", ".whole"), ("many", "many.*", "")]:
+            database = bench.new_home(f"{shape}_{rows}_{number}", "glue").name
+            glue.calls, began = [], time.perf_counter()
+            result = json.loads(bench.run("start", source, database + name, "--json"))
+            seconds[shape].append(time.perf_counter() - began)
+            calls[shape], ended = Counter(glue.calls), result if shape == "many" else [result]
+            assert sum(run["migrationStats"]["rowsMigrated"] for run in ended) == tables * rows
+    one, many = (statistics.median(times) for times in seconds.values())
+    allowance = calls["many"].total() * glue.seconds_per_call()
+    bench.tell("as one table's partitions", one, "s")
+    bench.tell("as tables, in one call", many, "s")
+    bench.tell("their catalog calls, end to end", allowance, "s")
+    bench.tell("times one table", many / one, "x")
+    bench.tell("times one table, without the calls", (many - allowance) / one, "x", TIMES_ONE_TABLE)
+    bench.tell("peak memory", max(run["peakMemoryBytes"] for run in ended) / 1e6, "MB")
+    for shape, counted in calls.items():
+        print(f"  {counted.total():,} calls for {shape}:", ", ".join(f"{n:,} {call}" for call, n in counted.items()))
+
+
+def board(bench: Bench, tables: int) -> None:
+    print(f"The board of {tables:,} tables")
+    times = []
+    for _ in range(5):
+        with bench.console() as console:
+            console.shows(">many")
+            began = time.perf_counter()
+            console.press("b", f"Tables 1/{tables:,}")
+            times.append(time.perf_counter() - began)
+            console.until(lambda screen: "read just now" in screen and "checking" not in screen, 600)
+            checked = time.perf_counter() - began
+    bench.tell("opens, slowest of 5", max(times) * 1000, "ms", BOARD_MS)
+    bench.tell("every table's lag known", checked, "s")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("--tables", type=int, default=500)
+    parser.add_argument("--rows", type=int, nargs="+", default=[50_000], help="of each table; several are run in turn")
+    parser.add_argument("--runs", type=int, default=3, help="of which the median counts")
+    arguments = parser.parse_args()
+    ROOT.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=ROOT) as folder, Glue(Path(folder, "lake")) as glue:
+        bench = Bench(arguments.binary.resolve(), Path(folder), f"http://127.0.0.1:{glue.server_port}")
+        for rows in arguments.rows:
+            compare(bench, glue, arguments.tables, rows, arguments.runs)
+        board(bench, arguments.tables)
+        glue.shutdown()
+    return int(bench.missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
