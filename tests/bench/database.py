@@ -4,6 +4,7 @@ The objects are on disk. Glue is a stand-in on loopback, which keeps its tables 
 """
 
 import argparse
+import itertools
 import json
 import os
 import statistics
@@ -12,8 +13,6 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import closing
-from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,7 @@ from console import Bench  # noqa: E402
 from tables import ROOT, noise, save  # noqa: E402
 
 TIMES_ONE_TABLE, BOARD_MS = 2, 200
-COLUMNS = 4
+COLUMNS, PAGES = 4, 200
 
 
 class Glue(ThreadingHTTPServer):
@@ -36,6 +35,7 @@ class Glue(ThreadingHTTPServer):
         self.tables: dict[tuple[str, str], dict[str, Any]] = {}
         self.partitions: list[dict[str, Any]] = []
         self.calls: list[str] = []
+        self.paged_at: list[float] = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def answer(self, operation: str, asked: dict[str, Any]) -> dict[str, Any] | None:
@@ -47,6 +47,9 @@ class Glue(ThreadingHTTPServer):
                 return {"DatabaseList": [{"Name": "many"}]}
             case "GetDatabase":
                 return {"Database": {"Name": asked["Name"], "LocationUri": (self.lake / asked["Name"]).as_uri()}}
+            case "GetTables" if database == "paged" and len(self.paged_at) < PAGES:
+                self.paged_at.append(time.perf_counter())
+                return {"TableList": [], "NextToken": str(len(self.paged_at))}
             case "GetTables":
                 return {"TableList": [table for (owner, _), table in self.tables.items() if owner == database]}
             case "GetTable":
@@ -59,15 +62,11 @@ class Glue(ThreadingHTTPServer):
                 self.tables[database, asked["TableInput"]["Name"]] = asked["TableInput"] | {"VersionId": version}
         return {}
 
-    def seconds_per_call(self) -> float:
-        times = []
-        with closing(HTTPConnection("127.0.0.1", self.server_port)) as client:
-            for _ in range(200):
-                began = time.perf_counter()
-                client.request("POST", "/", '{"Name": "any"}', {"x-amz-target": "AWSGlue.GetDatabase"})
-                client.getresponse().read()
-                times.append(time.perf_counter() - began)
-        return statistics.median(times)
+    def seconds_per_call(self, bench: Bench) -> float:
+        """What one call costs hiberg, with its SDK: the time between the pages of a listing that has many."""
+        self.paged_at = []
+        bench.run("plan", "paged.*", "--quick")
+        return statistics.median(later - earlier for earlier, later in itertools.pairwise(self.paged_at))
 
 
 class Connection(BaseHTTPRequestHandler):
@@ -96,6 +95,7 @@ def declare(glue: Glue, folder: Path, tables: int, rows: int) -> None:
     save(noise(COLUMNS, rows), folder / "_original")
     keys = [{"Name": "p", "Type": "int"}]
     glue.tables = {("one", "whole"): {"Name": "whole", "StorageDescriptor": storage(folder), "PartitionKeys": keys}}
+    glue.tables["paged", "any"] = {"Name": "any", "StorageDescriptor": storage(folder / "p_0")}
     glue.partitions = []
     for number in range(tables):
         place, name = folder / f"p_{number}", f"table_{number:05}"
@@ -120,10 +120,10 @@ def compare(bench: Bench, glue: Glue, tables: int, rows: int, runs: int) -> None
             calls[shape], ended = Counter(glue.calls), result if shape == "many" else [result]
             assert sum(run["migrationStats"]["rowsMigrated"] for run in ended) == tables * rows
     one, many = (statistics.median(times) for times in seconds.values())
-    allowance = calls["many"].total() * glue.seconds_per_call()
+    allowance = calls["many"].total() * glue.seconds_per_call(bench)
     bench.tell("as one table's partitions", one, "s")
     bench.tell("as tables, in one call", many, "s")
-    bench.tell("their catalog calls, end to end", allowance, "s")
+    bench.tell("their catalog calls, one by one", allowance, "s")
     bench.tell("times one table", many / one, "x")
     bench.tell("times one table, without the calls", (many - allowance) / one, "x", TIMES_ONE_TABLE)
     bench.tell("peak memory", max(run["peakMemoryBytes"] for run in ended) / 1e6, "MB")

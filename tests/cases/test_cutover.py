@@ -3,6 +3,7 @@
 import base64
 import itertools
 import json
+import os
 
 import pyarrow as pa
 import pytest
@@ -12,6 +13,7 @@ from support.product import BINARY
 from support.proxy import Answer, Gate, amend, lose_answer, refuse
 from support.sources import SHOP_ROWS, glue_entry
 from support.waiting import until
+from test_terminal import at_a_terminal
 
 WRITES = "CreateTable UpdateTable DeleteTable BatchCreatePartition"
 
@@ -249,6 +251,15 @@ def test_the_way_back_says_what_hive_would_not_see_even_without_the_sources_mark
     completed.hiberg.refuses(*completed.back, saying=["1 row added", "ticket", "--force"])
     completed.hiberg(*completed.back, "--force")
     completed.is_as_before(before, [*SHOP_ROWS, (99, 1)])
+
+
+def test_the_command_asks_for_the_tables_name(completed):
+    for answer, exits, database in [("y", 1, completed.dest.database), ("events", 0, completed.source.database)]:
+        with at_a_terminal(completed.hiberg, "cutover", completed.dest.name) as terminal:
+            terminal.shows("no view, crawler or Lake Formation grant")
+            terminal.shows(f"{completed.dest.name} ceases to exist")
+            os.write(terminal.keyboard, f"{answer}\n".encode())
+            assert (terminal.process.wait(60), completed.pointers()) == (exits, [database])
 
 
 def test_a_newer_mark_is_refused_by_name(completed):

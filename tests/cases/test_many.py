@@ -13,6 +13,7 @@ from support.product import BINARY
 from support.proxy import Gate
 from support.sources import noise
 from support.waiting import until
+from test_terminal import at_a_terminal
 
 SOURCES, LAKE = "local:sales.*", "local:lake.*"
 
@@ -63,6 +64,21 @@ def test_plans_are_reviewed_approved_and_cancelled_together(sales, hiberg):
     assert sales.states("cancel", LAKE) == {"blocked": "cancelled"}
     assert (sales.ids("clean_v2"), sales.ids("lossy_v2")) == ([1], [2])
     assert sorted(folder.name for folder in place.iterdir()) == ["clean_v2", "lossy_v2"]
+
+
+def test_complete_asks_once_and_only_for_the_tables_that_are_ready(sales, hiberg):
+    late = sales.table("late", [1])
+    for name in ("one", "two"):
+        sales.table(name, [2])
+    hiberg("start", SOURCES, "local:lake")
+    late.write("b", [3])
+    for answer, closed in [("y", [None] * 3), ("2 tables", [None, "complete", "complete"])]:
+        with at_a_terminal(hiberg, "complete", LAKE) as terminal:
+            terminal.shows("left out: local:lake.late is not ready")
+            terminal.shows("Type `2 tables`")
+            os.write(terminal.keyboard, f"{answer}\n".encode())
+            assert terminal.process.wait(60) == 1
+        assert [run["closedBy"] for run in hiberg.json("status", LAKE)] == closed
 
 
 def test_a_pattern_that_cannot_be_used_is_named(sales, hiberg):

@@ -28,7 +28,7 @@ pub async fn start(
     settings.check_for_many()?;
     let (tables, batch) = (service.tables_matching(pattern).await?, Batch::new(&service.host)?);
     let begun = service.start_all(tables, &naming, &settings, options, &batch).await;
-    ensure_some(&begun, pattern, "migrate")?;
+    let batch = unless_empty(service, batch, ensure_some(&begun, pattern, "migrate"))?;
     run_and_print(service, batch, begun, launch, None).await
 }
 
@@ -42,7 +42,7 @@ pub async fn sync(
     let watch = every.map(standing_order).transpose()?;
     let (names, batch) = (service.destinations_matching(pattern).await?, Batch::new(&service.host)?);
     let begun = service.sync_all(names, options, watch.as_ref(), &batch).await;
-    ensure_some(&begun, pattern, "sync")?;
+    let batch = unless_empty(service, batch, ensure_some(&begun, pattern, "sync"))?;
     run_and_print(service, batch, begun, launch, watch.as_ref().map(|watch| watch.id.as_str())).await
 }
 
@@ -55,7 +55,7 @@ pub async fn approve(
 ) -> Result<ExitCode> {
     let (shown, batch) = (service.runs_matching(pattern)?, Batch::new(&service.host)?);
     let begun = service.approve_all(shown, only_lossless, limits, &batch).await;
-    ensure_some(&begun, pattern, "approve")?;
+    let batch = unless_empty(service, batch, ensure_some(&begun, pattern, "approve"))?;
     run_and_print(service, batch, begun, launch, None).await
 }
 
@@ -74,6 +74,16 @@ pub fn status(service: &Service, pattern: &Pattern, json: bool) -> Result<ExitCo
     runs.sort_by_key(|run| Stage::of(run, None));
     let all = runs.into_iter().map(|run| Each::of_run(&run.clone(), Ok(Outcome::Done(run)))).collect::<Vec<_>>();
     print(service, &all, json).map(|_| ExitCode::SUCCESS)
+}
+
+fn unless_empty(service: &Service, batch: Batch, has_tables: Result<()>) -> Result<Batch> {
+    match has_tables {
+        Ok(()) => Ok(batch),
+        Err(error) => {
+            batch.dismiss(&service.host);
+            Err(error)
+        }
+    }
 }
 
 pub(super) async fn run_and_print(
@@ -124,10 +134,11 @@ fn reload(service: &Service, all: &mut [Each<Run>]) -> Result<()> {
 async fn until_all_rest(service: &Service, all: &[Each<Run>]) -> Result<()> {
     let mut left = all.iter().filter_map(Each::done).map(|run| run.migration_id.as_str()).collect::<VecDeque<_>>();
     let (total, bar, mut pause) = (left.len(), follow::progress_bar().with_prefix("tables"), Duration::from_millis(5));
+    let looked_at = if bar.is_hidden() { 1 } else { TABLES_AT_ONCE };
     loop {
         // Runs take their turns in order, so those behind the first few that are unfinished have not begun.
         let mut active = Vec::new();
-        while active.len() < TABLES_AT_ONCE
+        while active.len() < looked_at
             && let Some(id) = left.pop_front()
         {
             let run = service.host.journal.run(id)?;

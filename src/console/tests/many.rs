@@ -26,7 +26,8 @@ fn the_whole_catalog_goes_from_assessment_to_complete() {
     operator.sees(&["strayObjects skip [x] all", "A approve lossless (off)"], &[]);
 
     operator.press("b");
-    operator.sees(&["WAITING FOR YOU, 0 OF 4 COMPLETE", ">lake.returns ! needs review w review", "in sync v verify"], &[]);
+    operator
+        .sees(&["WAITING FOR YOU, 0 OF 4 COMPLETE", ">lake.returns ! needs review w review", "in sync v verify"], &[]);
     while operator.frame().contains("needs review") {
         let asked = operator.press("g w A");
         let name = asked.split_once("Type ").and_then(|(_, rest)| rest.split_once(' ')).expect(&asked).0;
@@ -34,7 +35,7 @@ fn the_whole_catalog_goes_from_assessment_to_complete() {
         operator.press("Enter b");
     }
     operator.press("N y");
-    operator.sees(&[">lake.orders behind", "s sync", "Behind 2 partitions"], &[]);
+    operator.sees(&["lake.orders behind", "KiB s sync"], &[]);
     operator.press("* C");
     operator.sees(&["Left out local:lake.orders is not ready", "Type 3 tables"], &[]);
     operator.press("Esc s A");

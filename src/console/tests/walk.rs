@@ -6,7 +6,7 @@ use super::Operator;
 
 const STEPS: usize = 500;
 const KEYS: &str = "Enter Enter Enter Enter Esc Esc Esc j j j k g G h l l Tab Space PgUp PgDn 1 1 2 3 / : ? ! r o i y y n t w f \
-    m m m s s v e u A A A A C C D D X P R N Backspace Left Ctrl-u é 語";
+    m m m s s v e u A A A A C C D D X P R N * * b a Backspace Left Ctrl-u é 語";
 const SIZES: [(u16, u16); 9] =
     [(80, 24), (80, 24), (80, 24), (160, 48), (120, 30), (79, 23), (40, 12), (41, 13), (80, 12)];
 /// The actions that change a table, or end a run.

@@ -146,8 +146,8 @@ impl Assessment {
             estimated_seconds: speed.seconds(if run.settings.in_place { 0 } else { copied }, requests),
         };
         let obstacle = judgement.in_place_obstacles.iter().flatten().next();
-        let in_place =
-            obstacle.map(|cause| format!("Not in place: {}", Finding { remedy: None, ..cause.finding.clone() }.sentence()));
+        let in_place = obstacle
+            .map(|cause| format!("Not in place: {}", Finding { remedy: None, ..cause.finding.clone() }.sentence()));
         let risk = judgement.review_reason.iter().map(|reason| format!("{reason}."));
         Self {
             size: Some(size),

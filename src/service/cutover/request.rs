@@ -1,0 +1,93 @@
+//! A cut-over as the operator asks for it, and as it is told to them.
+
+use serde::Serialize;
+
+use crate::cutover::{Affected, Names};
+use crate::error::{Error, Result};
+use crate::model::TableName;
+use crate::model::text::some_of;
+
+/// One direction of a cut-over, as the operator asks for it.
+#[derive(Clone, Debug)]
+pub struct Cutover {
+    /// The completed table, or for `undo` its source.
+    pub table: TableName,
+    pub undo: bool,
+    pub backup_name: Option<String>,
+    pub force: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Progress {
+    NotBegun,
+    Interrupted,
+    Done,
+}
+
+/// What the operator is shown before they confirm.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    #[serde(flatten)]
+    pub names: Names,
+    #[serde(skip)]
+    pub progress: Progress,
+    /// What queries of the source's name would stop seeing. Any of it takes `force`.
+    pub left_behind: Vec<String>,
+    /// What the table lacks by the operator's earlier choice.
+    pub allowances: Vec<String>,
+    pub affected: Affected,
+}
+
+impl Preview {
+    /// Each with its label, the most pressing first.
+    pub fn lines(&self) -> Vec<(&'static str, String)> {
+        let resumed = (self.progress == Progress::Interrupted)
+            .then(|| ("note", "an earlier try stopped midway, and this finishes it".into()));
+        let left_behind = self.left_behind.iter().map(|line| (Self::LEFT_BEHIND, line.clone()));
+        let allowances = self.allowances.iter().map(|line| ("note", line.clone()));
+        left_behind.chain(resumed).chain(allowances).chain(self.affected.lines()).collect()
+    }
+
+    pub const LEFT_BEHIND: &str = "NOT OK";
+}
+
+impl Cutover {
+    pub fn ensure_nothing_is_left(&self, names: &Names, left_behind: &[String]) -> Result<()> {
+        let (Names { source, destination, .. }, what) = (names, some_of(left_behind));
+        match self.undo {
+            _ if self.force || left_behind.is_empty() => Ok(()),
+            true => Err(Error::refused(format!(
+                "{source} has been written as an Iceberg table, and Hive's readers would not see: {what}"
+            ))
+            .hint(format!("With --force those rows are kept, but only in {destination}."))),
+            false => Err(Error::refused(format!("{source} has what {destination} lacked at Complete: {what}")).hint(
+                "Stop its writers. Then migrate it anew, or bring the rows over with `hiberg load` and add --force.",
+            )),
+        }
+    }
+
+    /// In a sentence for each name.
+    pub fn consequences(&self, Names { source, destination, backup }: &Names) -> [String; 3] {
+        match self.undo {
+            false => [
+                format!("{source} becomes the Iceberg table. Jobs that write to it as Hive must have stopped."),
+                format!("{destination} ceases to exist."),
+                format!("{backup} keeps the Hive definition and its partitions. No object is touched."),
+            ],
+            true => [
+                format!("{source} becomes the Hive table again. Jobs that write to it as Iceberg must have stopped."),
+                format!("{destination} is the Iceberg table again."),
+                format!("{backup} stays. No object is touched."),
+            ],
+        }
+    }
+
+    pub fn outcome(&self, Names { source, destination, backup }: &Names) -> String {
+        match self.undo {
+            false => format!("{source} is the Iceberg table, and {backup} the Hive table"),
+            true => format!("{source} is the Hive table, and {destination} the Iceberg table"),
+        }
+    }
+}
