@@ -14,6 +14,8 @@ mod edit;
 mod error;
 mod executor;
 mod footer;
+#[cfg(test)]
+mod fuzz;
 mod hive;
 mod journal;
 mod maintain;

@@ -97,6 +97,21 @@ fn no_text_makes_the_engine_panic() {
 }
 
 #[test]
+fn fuzzed_sql() {
+    let (subject, rng) = (table(), &mut Rng::with_seed(1));
+    let statements =
+        (0..300).map(|_| random_statement(rng)).filter(|text| planned(&subject, text).is_ok()).collect::<Vec<_>>();
+    let replace = format!("DROP TABLE t; {CREATE} PARTITIONED BY (day(c), bucket(4, a)) TBLPROPERTIES ('k' = 'v')");
+    let mut valid = statements.iter().map(String::as_str).collect::<Vec<_>>();
+    valid.extend(Some(&*replace).filter(|text| planned(&subject, text).is_ok()));
+    valid
+        .push("ALTER TABLE t SET TARGET FILE SIZE 256 MB; ALTER TABLE t SET SNAPSHOT RETENTION MIN 5 MAX AGE 72 HOURS");
+    crate::fuzz::survives(&valid, |text| {
+        planned(&subject, text).inspect_err(|fault| assert!(text.is_char_boundary(fault.at))).is_ok()
+    });
+}
+
+#[test]
 fn a_field_id_is_never_given_twice() {
     for_random_edits(2, |before, text, plan| {
         let (before, after) = (metadata(before), metadata(&plan.tables[0].after));

@@ -97,8 +97,11 @@ impl Execution {
     }
 
     pub(super) fn own_hands(&self, run: &Run, table: &Table, target: Arc<Target>) -> Result<Hands> {
-        let spill = self.host.home.private_folder("spill")?;
-        let engine = Engine::new(self.budget, self.footers.clone(), self.meter.paused.clone(), spill)?;
+        let (footers, paused) = (self.footers.clone(), self.meter.paused.clone());
+        let engine = match &self.shared {
+            Some(shared) => shared.engine.sibling(shared.memory_for(run), footers, paused),
+            None => Engine::new(self.budget, footers, paused, self.host.home.private_folder("spill")?)?,
+        };
         let reader = Reader::new(engine.into(), target, self.host.source_store(&run.source)?, table.store().clone())?;
         let metadata = table.metadata();
         let rewriter =
@@ -131,7 +134,7 @@ impl Execution {
         hands: Hands,
         sender: &mpsc::Sender<Result<Finished>>,
     ) -> Result<()> {
-        let mut crew = Crew::new(hands, self.meter.clone(), sender.clone());
+        let mut crew = Crew::new(hands, !run.settings.in_place, self.meter.clone(), sender.clone());
         for name in survey.partitions.iter().map(|partition| &partition.name) {
             let objects = self.objects_with_rows(&record.owner, name)?;
             let plan = self.host.journal.partition_plan::<PartitionPlan>(&self.id, name)?;

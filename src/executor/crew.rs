@@ -22,6 +22,8 @@ pub enum Hands {
 
 pub struct Crew {
     hands: Hands,
+    /// False where files are only registered, so that their bytes do not move.
+    copies: bool,
     meter: Arc<Meter>,
     results: mpsc::Sender<Result<Finished>>,
     running: JoinSet<()>,
@@ -31,8 +33,8 @@ pub struct Crew {
 }
 
 impl Crew {
-    pub fn new(hands: Hands, meter: Arc<Meter>, results: mpsc::Sender<Result<Finished>>) -> Self {
-        Self { hands, meter, results, running: JoinSet::new(), batch: Vec::new(), batch_weight: 0 }
+    pub fn new(hands: Hands, copies: bool, meter: Arc<Meter>, results: mpsc::Sender<Result<Finished>>) -> Self {
+        Self { hands, copies, meter, results, running: JoinSet::new(), batch: Vec::new(), batch_weight: 0 }
     }
 
     /// Waits until there is room for the unit.
@@ -41,8 +43,13 @@ impl Crew {
             Hands::Here(rewriter) => {
                 let memory = rewriter.engine().admit_unit(unit.bytes_to_read()).await?;
                 let (rewriter, results) = (rewriter.clone(), self.results.clone());
+                let (meter, read) = (self.copies.then(|| self.meter.clone()), unit.bytes_to_read());
                 self.running.spawn(async move {
-                    let finished = rewriter.rewrite(unit).await.map(|result| Finished { result: Some(result), swap });
+                    let result = rewriter.rewrite(unit).await;
+                    if let (Ok(result), Some(meter)) = (&result, meter) {
+                        meter.count_unit(read, result.files.iter().map(|file| file.bytes).sum());
+                    }
+                    let finished = result.map(|result| Finished { result: Some(result), swap });
                     let _ = results.send(finished).await;
                     drop(memory);
                 });

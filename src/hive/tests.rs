@@ -47,6 +47,35 @@ fn no_text_makes_a_filter_panic() {
 }
 
 #[test]
+fn fuzzed_filters() {
+    let valid = [
+        "day >= DATE '2024-01-10' AND NOT (n IN ('9', 'x') OR n LIKE '1%_')",
+        "n BETWEEN -9 AND 10.5 AND day IS NOT NULL",
+    ];
+    let selects = |filter: Filter| filter.selects(&["2024-01-10".into(), "10".into()]);
+    crate::fuzz::survives(&valid, |text| Filter::parse(text, &keys()).map(selects).is_ok());
+}
+
+#[test]
+fn fuzzed_projections() {
+    let valid = [
+        "day.type=date\nday.format=yyyy-MM-dd\nday.range=NOW-3YEARS,NOW+2DAYS\nday.interval=2\nday.interval.unit=DAYS\nn.type=integer\nn.range=1,9\nn.digits=2\nn.interval=1",
+        "day.type=date\nday.format=yyyy/MM/dd'T'HH\nday.range=2024/01/01T00,NOW\nday.interval=1\nday.interval.unit=HOURS\nn.type=enum\nn.values=a,b\ntemplate=s3://b/t/${day}/${n}",
+        "day.type=injected\nn.type=injected",
+    ];
+    crate::fuzz::survives(&valid, |text| {
+        let name =
+            |key| if key == "template" { "storage.location.template".into() } else { format!("projection.{key}") };
+        let parameters =
+            text.lines().filter_map(|line| line.split_once('=')).map(|(key, value)| (name(key), value.into()));
+        let projection =
+            Projection::new(&Entry { parameters: parameters.collect(), ..Default::default() }, &keys(), "s3://b/t");
+        let folders = ["s3://b/t/day=2024-01-03/n=02", "s3://b/t/2024/01/03T05/a"];
+        projection.is_ok_and(|projection| folders.iter().all(|folder| projection.holding(folder).is_ok()))
+    });
+}
+
+#[test]
 fn no_properties_make_a_projection_panic() {
     let (rng, mut parsed) = (&mut Rng::with_seed(5), 0);
     let valid = [

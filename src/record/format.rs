@@ -93,3 +93,17 @@ pub async fn read(store: &Store, footers: &Footers, file: &Object) -> Result<Opt
         _ => error.on_destination(),
     })
 }
+
+#[test]
+fn fuzzed_unit_records() {
+    let valid = r#"{"unit":"a1","files":2,"partition":"p=1","inputs":[
+        {"object":{"uri":"s3://b/a","etag":"e","size":9},"firstRow":0,"rows":5,"valuesSetNull":1,"lostColumns":[{"path":"x","destinationType":"int"}]},
+        {"object":{"uri":"s3://b/b","etag":"f","size":8},"firstRow":5,"rows":2,"valuesSetNull":3}]}"#;
+    crate::fuzz::survives(&[valid], |text| {
+        let mut stored = zstd::bulk::compress(text.as_bytes(), 1).unwrap();
+        let summary = decode(&stored).map(|record| super::UnitSummary::of(&record));
+        stored.truncate(text.len() % stored.len());
+        assert!(decode(&stored).is_err());
+        summary.is_ok()
+    });
+}

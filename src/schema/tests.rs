@@ -196,6 +196,37 @@ fn any_text_survives_a_partition_name_and_makes_no_value_panic() {
     }
 }
 
+#[test]
+fn fuzzed_hive_types() {
+    let valid = [
+        "id bigint not null comment 'the key', `a b` map<string,array<struct<x:decimal(38,2),y:char(3)>>>",
+        "t timestamp with local time zone, -- when\n v varchar(10), d double precision",
+        r#"{"type":"struct","fields":[{"id":1,"name":"a","required":true,"type":"fixed[4]"},{"id":2,"name":"b","required":false,"type":"decimal(9,2)"}]}"#,
+    ];
+    crate::fuzz::survives(&valid, |text| {
+        std::hint::black_box(parse_type(text.split_once(' ').map_or(text, |(_, rest)| rest)).to_string());
+        parse_given(text, &Declared::default()).is_ok()
+    });
+}
+
+#[test]
+fn fuzzed_partition_values() {
+    let valid =
+        ["k=2024-01-31 23%3A59%3A59.123456", "k=-12.50/j=1e3", "k=true/j=2024-02-29", "k=2024-01-01T00:00:00+05:30"];
+    let keys = ["string", "char(3)", "decimal(9,2)", "timestamp"].map(|of| Field::optional("k", parse_type(of)));
+    crate::fuzz::survives(&valid, |name| {
+        let mut taken = 0;
+        for text in partition_name::values(name) {
+            for (key, to) in keys.iter().flat_map(|key| destinations().into_iter().map(move |to| (key, to))) {
+                let Some(value) = Value::of_partition(&text, key, &to).flatten() else { continue };
+                assert_eq!(Value::from_bytes(&value.to_bytes(), &to).unwrap().shown(&to), value.shown(&to));
+                taken += usize::from(!matches!(value, Value::Bytes(_)));
+            }
+        }
+        taken > 0
+    });
+}
+
 /// `HIBERG_UPDATE_DOCS=1` rewrites the table in place.
 #[test]
 fn the_docs_show_the_rules() {

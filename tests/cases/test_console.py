@@ -186,6 +186,17 @@ def test_other_peoples_text_is_only_shown(aws):
         assert screen.screen.clipboard.endswith(".?]0;title??[2J?語")
 
 
+def test_the_doctor_only_reads_until_its_trial_is_confirmed(aws_shops):
+    aws_shops.review("start")
+    aws_shops.proxy.on("CreateTable", refuse(400, "AccessDeniedException"))
+    with console(aws_shops.hiberg) as screen:
+        open_database(screen, aws_shops.source.database)
+        screen.press("c", "NOTHING FAILED", "identity: glue", "not tried yet")
+        screen.press("W", "events_hiberg_trial", "Press y")
+        assert not [call for call in aws_shops.proxy.calls if call.is_write]
+        screen.press("y", "1 CHECK FAILED", "glue:CreateTable")
+
+
 def test_the_load_form_makes_an_avro_table_whose_rows_can_be_seen(local):
     file = local.source.write("a", {"id": [41], "tags": [["x", "y"]], "price": [Decimal("1.50")]})
     local.hiberg.configure("default-catalog = 'local'")

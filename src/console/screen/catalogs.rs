@@ -164,13 +164,22 @@ impl Screen for Databases {
     fn offers(&self, world: &World) -> Vec<Offer> {
         let open = Action::Open.offer().label("tables").unless(self.list.is_empty(), "there is no database to open");
         let mut offers = vec![open, if self.list.is_empty() { demo_offer(world) } else { demo_offer(world).quiet() }];
+        offers.push(Action::Migrate.offer().label("migrate all").unless(self.list.is_empty(), "there is no database"));
         offers.extend(world.demo.is_none().then(|| Action::SwitchProfile.offer()));
+        let is_other = self.catalog != world.default_catalog();
+        let doctor = Action::Doctor.offer().unless(is_other, "outside the default catalog it is opened on a table");
+        offers.push(if self.list.is_empty() && !is_other { doctor } else { doctor.quiet() });
         offers
     }
 
     fn act(&mut self, action: Action, context: &mut Context<'_>) {
         match (action, self.list.selected()) {
             (Action::Open, Some(database)) => context.open(Tables::new(&self.catalog, database.value.clone())),
+            (Action::Migrate, _) => {
+                let chosen = Some(self.list.copied()).filter(|names| !names.iter().any(|name| name == "(all)"));
+                super::many::plan_database(&self.catalog, chosen.unwrap_or_default(), context);
+            }
+            (Action::Doctor, _) => context.open(super::doctor::Doctor::new(None, None)),
             (Action::Refresh, _) => self.fetch.expire(),
             _ => {}
         }

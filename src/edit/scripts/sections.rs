@@ -85,3 +85,13 @@ pub fn parse(text: &str, scope: &Scope) -> Result<Sections, Fault> {
     }
     parts.into_iter().map(|(section, lexemes)| Ok((section, parse_part(text, &lexemes, scope)?))).collect()
 }
+
+#[test]
+fn fuzzed_scripts() {
+    let valid = "/* why */\n-- pre-upgrade\nASSERT TABLE t HAS (a int NOT NULL);\n-- upgrade\nCREATE TABLE u (id bigint COMMENT 'k');\n\
+        ALTER TABLE t RENAME COLUMN a TO b; -- note\n-- downgrade\nDROP TABLE IF EXISTS u;\n";
+    let scope = Scope::of(&crate::edit::tests::name());
+    crate::fuzz::survives(&[valid], |text| {
+        parse(text, &scope).inspect_err(|fault| assert!(text.is_char_boundary(fault.at))).is_ok()
+    });
+}
