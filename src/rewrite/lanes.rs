@@ -30,6 +30,7 @@ use crate::model::{Codec, Settings};
 /// Compressing is the largest part of a copy's time, and this is the level that Arrow's writers use.
 const DEFAULT_ZSTD_LEVEL: i32 = 1;
 const DEFAULT_GZIP_LEVEL: i32 = 6;
+pub const PAGE_ROWS: usize = 100_000;
 
 /// One leaf's pages, ready to be appended to a file.
 #[derive(Default)]
@@ -59,7 +60,7 @@ pub fn writer_properties(settings: &Settings) -> Result<WriterPropertiesPtr> {
         // Every lane gets its statistics from the same measurement, and none has page indexes.
         .set_statistics_enabled(EnabledStatistics::None)
         .set_offset_index_disabled(true)
-        .set_data_page_row_count_limit(100_000);
+        .set_data_page_row_count_limit(PAGE_ROWS);
     Ok(properties.build().into())
 }
 
@@ -145,6 +146,11 @@ impl Carrier {
 
     pub fn recompressing(source: &ColumnChunkMetaData, compression: Compression) -> Self {
         let has_levels = (source.column_descr().max_def_level() > 0, source.column_descr().max_rep_level() > 0);
+        Self::compressing(compression, has_levels)
+    }
+
+    /// `has_levels` is about definition levels, and then repetition levels.
+    pub fn compressing(compression: Compression, has_levels: (bool, bool)) -> Self {
         Self { chunk: Chunk::default(), recompressed: Some((compression, TrackedWrite::new(Vec::new()))), has_levels }
     }
 
@@ -181,12 +187,12 @@ impl Carrier {
         Ok(true)
     }
 
-    /// `None` if the pages do not add up to what the footer says.
-    pub fn finish(mut self, source: &ColumnChunkMetaData) -> Result<Option<Chunk>> {
+    /// `None` if the pages do not add up to `levels`.
+    pub fn finish(mut self, levels: u64) -> Result<Option<Chunk>> {
         if let Some((_, buffer)) = self.recompressed {
             self.chunk.bytes = buffer.into_inner()?.into();
         }
-        Ok((self.chunk.levels == source.num_values() as u64).then_some(self.chunk))
+        Ok((self.chunk.levels == levels).then_some(self.chunk))
     }
 }
 

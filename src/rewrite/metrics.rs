@@ -184,28 +184,34 @@ impl Metrics {
 
 /// A view holds its value's first four bytes, which decide nearly every comparison without a look at the page.
 fn extreme_texts(texts: &BinaryViewArray) -> Option<(&[u8], &[u8])> {
-    fn among(texts: &BinaryViewArray, rows: impl Iterator<Item = usize> + Clone) -> Option<(&[u8], &[u8])> {
-        let views = &texts.views()[..];
-        let prefix = |row: usize| ((views[row] >> 32) as u32).swap_bytes();
-        let (low, high) =
-            rows.clone().map(prefix).fold((u32::MAX, 0), |(low, high), next| (low.min(next), high.max(next)));
-        let mut least = rows.clone().next()?;
-        let mut greatest = least;
-        for row in rows {
-            // `&` and not `&&`: a repeated value would make the first test a branch that cannot be predicted.
-            if (prefix(row) == low) & (views[row] != views[least]) && texts.value(row) < texts.value(least) {
+    const BLOCK: usize = 64;
+    let views = &texts.views()[..];
+    let prefix = |view: u128| ((view >> 32) as u32).swap_bytes();
+    let widen = |(low, high): (u32, u32), view: u128| (low.min(prefix(view)), high.max(prefix(view)));
+    let (low, high) = match texts.nulls() {
+        Some(nulls) => nulls.valid_indices().map(|row| views[row]).fold((u32::MAX, 0), widen),
+        None => views.iter().copied().fold((u32::MAX, 0), widen),
+    };
+    let mut least = (0..views.len()).find(|&row| texts.is_valid(row))?;
+    let mut greatest = least;
+    for (first, block) in (0..).step_by(BLOCK).zip(views.chunks(BLOCK)) {
+        // Zero where a view has the extreme prefix, and is not the view that is known to have it.
+        let differs =
+            |view: u128, extreme: u32, known: usize| (prefix(view) ^ extreme) | u32::from(view == views[known]);
+        // Arithmetic over the block, because a repeated value makes a test of each row a branch that cannot be predicted.
+        if block.iter().map(|&view| differs(view, low, least).min(differs(view, high, greatest))).min() != Some(0) {
+            continue;
+        }
+        for row in (first..first + block.len()).filter(|&row| texts.is_valid(row)) {
+            if prefix(views[row]) == low && texts.value(row) < texts.value(least) {
                 least = row;
             }
-            if (prefix(row) == high) & (views[row] != views[greatest]) && texts.value(row) > texts.value(greatest) {
+            if prefix(views[row]) == high && texts.value(row) > texts.value(greatest) {
                 greatest = row;
             }
         }
-        Some((texts.value(least), texts.value(greatest)))
     }
-    match texts.nulls() {
-        Some(nulls) => among(texts, nulls.valid_indices().collect::<Vec<_>>().iter().copied()),
-        None => among(texts, 0..texts.len()),
-    }
+    Some((texts.value(least), texts.value(greatest)))
 }
 
 fn cut<T: Copy>(
@@ -221,4 +227,20 @@ fn cut<T: Copy>(
     greatest.truncate(length);
     let raised = std::iter::from_fn(|| greatest.pop()).find_map(next);
     [Some(least), raised.map(|last| [greatest, vec![last]].concat())]
+}
+
+#[test]
+fn the_extreme_texts_are_those_that_a_plain_search_finds() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..500 {
+        let (longest, null_rate) = (rng.choice([2, 6, 20]).unwrap(), rng.choice([0, 0, 5, 10]).unwrap());
+        let text =
+            |rng: &mut fastrand::Rng| (0..rng.usize(..=longest)).map(|_| [0, 0, 1, 255][rng.usize(..4)]).collect();
+        let values = (0..rng.usize(1..300))
+            .map(|_| (rng.u32(..10) >= null_rate).then(|| text(&mut rng)))
+            .collect::<Vec<Option<Vec<u8>>>>();
+        let texts = BinaryViewArray::from_iter(values.iter().map(Option::as_ref)).slice(1, values.len() - 1);
+        let present = || values[1..].iter().flatten().map(Vec::as_slice);
+        assert_eq!(extreme_texts(&texts), present().min().zip(present().max()));
+    }
 }

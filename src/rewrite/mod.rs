@@ -5,6 +5,7 @@
 //! ```
 
 mod column;
+mod constant;
 mod convert;
 mod engine;
 mod file;

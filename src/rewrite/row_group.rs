@@ -8,19 +8,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parquet::basic::{Compression, Encoding};
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::WriterPropertiesPtr;
 use parquet::schema::types::{ColumnPath, SchemaDescPtr};
 use rayon::prelude::*;
 
 use super::column::Losses;
 use super::lanes::{self, Carrier, Chunk, Encoder};
-use super::layout;
 use super::metrics::{Metrics, measure};
 use super::pages::Data;
 use super::scan::{Fault, Piece};
+use super::{constant, convert, layout};
 use crate::error::{Error, Result};
 use crate::footer::chunk_range;
-use crate::schema::Target;
+use crate::schema::{Origin, Target};
 
 /// A row group that must be split is cut into parts of at most this size.
 const SPLIT_BYTES: u64 = 64 << 20;
@@ -131,6 +132,12 @@ impl Output {
         let spill = spill.map(|file| Arc::new(Spill { file, length: AtomicU64::new(0) }));
 
         let column = |position: usize| {
+            if !split
+                && self.fastest < Lane::Encode
+                && let Some(leaf) = self.partition_key(piece, position)?
+            {
+                return Ok((vec![vec![leaf]], BTreeMap::new(), Lane::Encode));
+            }
             for lane in [Lane::Copy, Lane::Recompress].into_iter().filter(|&lane| !split && lane >= self.fastest) {
                 if let Some(column) = self.carry(piece, position, lane)? {
                     return Ok(column);
@@ -176,6 +183,20 @@ impl Output {
         Ok(RowGroup { rows, leaves: columns.into_iter().flatten().collect(), spill: None })
     }
 
+    /// `None` unless the column has its partition's value in every row, and that can be written as a constant.
+    fn partition_key(&self, piece: &Piece, position: usize) -> Result<Option<Leaf>> {
+        let mut origins = piece.slices.iter().map(|slice| &slice.reading.recipe[position]);
+        let Some(first @ &Origin::Partition(key)) = origins.next() else { return Ok(None) };
+        let field = &piece.job.reader.target.schema.as_struct().fields()[position];
+        let known = piece.job.partition[key].as_ref().zip(field.field_type.as_primitive_type());
+        let Some((value, of)) = known.filter(|_| origins.all(|origin| origin == first)) else { return Ok(None) };
+        let (value, mut metrics) = (convert::array_of([Some(value)].into_iter(), of)?, Metrics::default());
+        measure(&value, &mut [&mut metrics].into_iter());
+        metrics.present = piece.rows();
+        let chunk = constant::chunk(&value, piece.rows(), !field.required, self.compression)?;
+        Ok(chunk.map(|chunk| Leaf { chunk, metrics, spilled: None }))
+    }
+
     /// `None` if the column cannot take this lane. Its values are decoded all the same, which checks and measures them.
     fn carry(&self, piece: &Piece, position: usize, lane: Lane) -> Result<Option<Column>, Fault> {
         let [slice] = &piece.slices[..] else { return Ok(None) };
@@ -213,8 +234,8 @@ impl Output {
             return Ok(None);
         }
         let losses = read?;
-        let leaf = |((carrier, source), metrics): ((Carrier, _), _)| {
-            Ok(carrier.finish(source)?.map(|chunk| Leaf { chunk, metrics, spilled: None }))
+        let leaf = |((carrier, source), metrics): ((Carrier, &ColumnChunkMetaData), _)| {
+            Ok(carrier.finish(source.num_values() as u64)?.map(|chunk| Leaf { chunk, metrics, spilled: None }))
         };
         let leaves = carriers.into_iter().zip(sources).zip(metrics).map(leaf).collect::<Result<Option<Vec<_>>>>()?;
         Ok(leaves.map(|leaves| (vec![leaves], losses, lane)))

@@ -4,6 +4,7 @@ import datetime as dt
 from decimal import Decimal
 from urllib.parse import quote
 
+import pyarrow.parquet as pq
 import pytest
 
 from support.proxy import amend
@@ -61,6 +62,20 @@ def test_a_key_is_literal_whatever_its_characters(aws):
     aws.source.delete("p=1/a+b")
     aws.sync()
     aws.delivered([(id_, 1) for id_ in range(len(names)) if id_ != 1])
+
+
+@pytest.mark.parametrize("flags", [[], ["--codec=snappy"], ["--no-dictionary"]])
+def test_every_row_of_a_file_holds_its_partitions_values(local, flags):
+    """Engines take them from the manifest, so only the file itself shows a wrong one."""
+    local.source.declare({"id": "bigint"}, {"n": "int", "big": "bigint", "word": "string", "ok": "boolean"})
+    for rows in (1, 63, 64, 8192, 200_001):
+        local.source.write(f"n=-{rows}/big={rows << 40}/word={'é' * (rows % 20)}/ok=true/a", range(rows))
+    local.start(local.schema("id bigint, n int not null, big bigint, word string, ok boolean"), *flags)
+    for file in map(pq.read_table, local.dest.paths()):
+        rows = file.num_rows
+        found = {name: file[name].unique().to_pylist() for name in ("n", "big", "word", "ok")}
+        assert found == {"n": [-rows], "big": [rows << 40], "word": ["é" * (rows % 20)], "ok": [True]}
+    assert local.json("verify", "--deep")["rowsCompared"] == 208_321
 
 
 def test_keys_with_names_and_types_that_avro_makes_hard(local):
