@@ -142,7 +142,9 @@ impl Source {
         };
         let mut partitions = BTreeMap::<String, Partition>::new();
         for (values, folder) in located.iter().filter(|(values, _)| self.selects(values)) {
-            partitions.entry(partition_name::join(&keys, values)).or_default().locations.push(folder.clone());
+            let partition = partitions.entry(partition_name::join(&keys, values)).or_default();
+            partition.locations.reserve_exact(1);
+            partition.locations.push(folder.clone());
         }
         let claimed = located.iter().map(|(_, folder)| folder.as_str()).collect::<HashSet<_>>();
         let mut strays = Vec::new();
@@ -170,6 +172,8 @@ impl Source {
         let outside = claimed.iter().filter(|folder| !location::contains(&self.location, folder));
         let mut roots = outside.map(|folder| (*folder).to_owned()).chain([self.location.clone()]).collect::<Vec<_>>();
         roots.sort_unstable();
+        drop(claimed);
+        drop(located);
         let partitions =
             partitions.into_iter().map(|(name, partition)| Partition { name, ..partition }).collect::<Vec<_>>();
         Ok(Discovery { findings: overlaps(&partitions).into_iter().collect(), partitions, strays, roots })

@@ -120,30 +120,30 @@ impl Record {
     pub async fn load(table: &Table, snapshot: Option<&SnapshotRef>, journal: Arc<Journal>) -> Result<Self> {
         let mut record = Self::empty(table, journal);
         let Some(snapshot) = snapshot else { return Ok(record) };
-        let (paths, mut by_unit) = (Paths::of(table.metadata()), HashMap::<_, BTreeMap<_, _>>::new());
-        for file in record.live_files(table, snapshot).await?.iter().flat_map(|files| files.iter().cloned()) {
-            if let Some((partition, input)) = in_place(&file) {
-                let summary = UnitSummary::of(&UnitRecord {
-                    files: 1,
-                    partition: partition.clone(),
-                    inputs: vec![input],
-                    ..Default::default()
-                });
-                record.units.entry(partition).or_default().push(LiveUnit {
-                    summary,
-                    files: vec![file],
-                    damaged: false,
-                });
+        let (paths, manifests) = (Paths::of(table.metadata()), record.live_files(table, snapshot).await?);
+        // Each of our files with its unit and its position there.
+        let mut placed = Vec::new();
+        for file in manifests.iter().flat_map(|files| files.iter()) {
+            if let Some((partition, input)) = in_place(file) {
+                let summary =
+                    UnitSummary::of(&UnitRecord { files: 1, partition, inputs: vec![input], ..Default::default() });
+                record.add(LiveUnit { summary, files: vec![file.clone()], damaged: false });
                 continue;
             }
             match format::place_of(&file.path).filter(|_| paths.is_ours(&file.path)) {
-                Some((unit, position)) => {
-                    record.strangers.extend(by_unit.entry(unit.to_owned()).or_default().insert(position, file))
-                }
-                None => record.strangers.push(file),
+                Some(place) => placed.push((place, file)),
+                None => record.strangers.push(file.clone()),
             }
         }
-        let units = by_unit.into_values().map(|files| files.into_values().collect::<Vec<_>>()).collect::<Vec<_>>();
+        placed.sort_unstable_by_key(|&(place, _)| place);
+        placed.dedup_by(|(place, file), (before, _)| {
+            record.strangers.extend((place == before).then(|| file.clone()));
+            place == before
+        });
+        let units = placed.chunk_by(|((a, _), _), ((b, _), _)| a == b);
+        let units =
+            units.map(|files| files.iter().map(|&(_, file)| file.clone()).collect::<Vec<_>>()).collect::<Vec<_>>();
+        drop(placed);
         let mut summaries = record.summaries(units.iter().filter_map(|files| files.last()).collect()).await?;
         let damaged = record.journal.all_cached::<bool>(&record.owner, Cached::Damage)?;
         for files in units {
@@ -151,11 +151,7 @@ impl Record {
             match files.last().and_then(|last| summaries.remove(&last.path)) {
                 Some(summary) if summary.files as usize == files.len() && summary.rows == rows => {
                     let damaged = files.iter().any(|file| damaged.contains_key(&file.path));
-                    record.units.entry(summary.partition.clone()).or_default().push(LiveUnit {
-                        summary,
-                        files,
-                        damaged,
-                    });
+                    record.add(LiveUnit { summary, files, damaged });
                 }
                 _ => record.strangers.extend(files),
             }
@@ -165,6 +161,11 @@ impl Record {
         record.journal.uncache(&record.owner, Cached::UnitSummary, &stale)?;
         record.journal.uncache(&record.owner, Cached::UnitRecord, &stale)?;
         Ok(record)
+    }
+
+    fn add(&mut self, unit: LiveUnit) {
+        // Most partitions have one unit, and a list would otherwise begin with room for four.
+        self.units.entry(unit.summary.partition.clone()).or_insert_with(|| Vec::with_capacity(1)).push(unit);
     }
 
     async fn live_files(&self, table: &Table, snapshot: &SnapshotRef) -> Result<Vec<Arc<[LiveFile]>>> {

@@ -24,7 +24,7 @@ pub async fn list(path: &str, scope: Scope) -> Result<Listing> {
     spawn_blocking(move || {
         let mut listing = Listing::default();
         while let Some(folder) = pending.pop() {
-            for (name, metadata) in entries(&folder)? {
+            for_each_entry(&folder, |name, metadata| {
                 if metadata.is_file() {
                     let uri = format!("file://{folder}/{name}");
                     listing.objects.push(Object { uri, etag: version(&metadata), size: metadata.len() });
@@ -33,20 +33,19 @@ pub async fn list(path: &str, scope: Scope) -> Result<Listing> {
                 } else if metadata.is_dir() && (scope == Scope::Everything || !is_hidden(&name)) {
                     pending.push(format!("{folder}/{name}"));
                 }
-            }
+            })?;
         }
         Ok(listing)
     })
     .await?
 }
 
-fn entries(folder: &str) -> Result<Vec<(String, Metadata)>> {
+fn for_each_entry(folder: &str, mut take: impl FnMut(String, Metadata)) -> Result<()> {
     let missing = |cause: &io::Error| cause.kind() == io::ErrorKind::NotFound;
     let reader = match fs::read_dir(folder) {
-        Err(cause) if missing(&cause) || cause.kind() == io::ErrorKind::NotADirectory => return Ok(Vec::new()),
+        Err(cause) if missing(&cause) || cause.kind() == io::ErrorKind::NotADirectory => return Ok(()),
         other => other.map_err(|cause| Error::io(folder, cause))?,
     };
-    let mut found = Vec::new();
     for entry in reader {
         let entry = entry.map_err(|cause| Error::io(folder, cause))?;
         let name = entry.file_name().into_string().map_err(|_| {
@@ -62,9 +61,9 @@ fn entries(folder: &str) -> Result<Vec<(String, Metadata)>> {
             },
             other => other,
         };
-        found.push((name, metadata.map_err(|cause| Error::io(entry.path().display(), cause))?));
+        take(name, metadata.map_err(|cause| Error::io(entry.path().display(), cause))?);
     }
-    Ok(found)
+    Ok(())
 }
 
 pub async fn read(path: &str, etag: &str, range: Range<u64>) -> Result<Bytes> {
