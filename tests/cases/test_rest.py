@@ -166,6 +166,7 @@ def test_a_load_whose_commit_may_yet_land_is_not_made_again(rest, front, tmp_pat
 
 def test_a_table_that_the_server_puts_over_the_source_is_neither_written_nor_dropped(rest, seaweed):
     where = {"Bucket": rest.dest.bucket, "Key": "lake/events/data/a.parquet"}
+    rest.dest.catalog.create_namespace("lake")
     seaweed.s3.put_object(**where, Body=parquet([1]))
     rest.hiberg.env["AWS_ENDPOINT_URL"] = seaweed.s3_url
     run = rest.hiberg.json("start", f"s3://{rest.dest.bucket}/lake/events/data", rest.dest.name, exits=1)

@@ -124,6 +124,13 @@ def test_edits_loads_and_maintenance(tables, tmp_path):
     assert tables.bucket.names() == ["events"]
 
 
+def test_a_load_that_fails_drops_the_table_that_it_had_to_make_first(tables, tmp_path):
+    (tmp_path / "1.parquet").write_bytes(parquet([1]))
+    tables.proxy.on("PutObject", refuse(403, "AccessDenied"), when=lambda call: call.key.endswith(".parquet"))
+    assert "s3tables:PutTableData" in tables.fails("destinationPermissions", "load", "1.parquet", "--create", "--yes")
+    assert tables.proxy.seen("CreateTable") and tables.bucket.names() == []
+
+
 def test_encryption_is_a_setting_of_the_table(tables):
     key = "arn:aws:kms:us-east-1:123456789012:key/dummy"
     tables.hiberg.configure(f'{tables.bucket.entry}sse = "aws:kms"\nsse-key = "{key}"')
