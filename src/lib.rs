@@ -5,6 +5,7 @@
 
 mod access;
 mod cli;
+mod cluster;
 mod config;
 mod console;
 mod cutover;
@@ -27,6 +28,7 @@ mod simulation;
 mod store;
 mod table;
 mod verify;
+mod worker;
 
 use std::process::ExitCode;
 

@@ -6,6 +6,7 @@ use clap::Args;
 
 use super::database::assess::{Assess, Format};
 use super::database::runs;
+use super::engine::EngineFlags;
 use super::follow::{self, Launch};
 use super::settings::SettingFlags;
 use super::summary;
@@ -71,11 +72,14 @@ pub struct Start {
     settings: SettingFlags,
     #[command(flatten)]
     limits: Limits,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
 impl Start {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
-        let options = Options { review: self.review, limits: self.limits, ..Default::default() };
+        let options =
+            Options { review: self.review, limits: self.limits, spark: self.engine.over(None)?, ..Default::default() };
         let settings = self.settings.over(Settings::default())?;
         if let Some(pattern) = service.pattern(&self.source)? {
             return runs::start(service, &pattern, &self.destination, settings, options, &self.launch).await;
@@ -106,11 +110,18 @@ pub struct Sync {
     launch: Launch,
     #[command(flatten)]
     limits: Limits,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
 impl Sync {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
-        let options = Options { review: self.review, discard_foreign: self.discard_foreign, limits: self.limits };
+        let options = Options {
+            review: self.review,
+            discard_foreign: self.discard_foreign,
+            limits: self.limits,
+            spark: self.engine.over(None)?,
+        };
         if let Some(pattern) = service.pattern(&self.destination)? {
             return runs::sync(service, &pattern, options, self.every, &self.launch).await;
         }
@@ -131,12 +142,27 @@ pub struct Review {
     json: bool,
     #[command(flatten)]
     settings: SettingFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
 impl Review {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        with_engine(service, service.latest_run(&service.table_name(&self.destination)?)?, &self.engine).await?;
         let run = revise(service, &self.destination, self.settings).await?;
         summary::print(service, &run, self.json).map(|()| follow::exit_code(&run))
+    }
+}
+
+/// A plan that waits for review, once it has the engine that the flags choose.
+pub(super) async fn with_engine(
+    service: &Service,
+    run: crate::model::Run,
+    flags: &EngineFlags,
+) -> Result<crate::model::Run> {
+    match flags.over(run.spark.clone())? {
+        spark if spark == run.spark => Ok(run),
+        spark => service.choose_engine(&run, spark).await,
     }
 }
 
@@ -167,12 +193,14 @@ pub struct Approve {
     launch: Launch,
     #[command(flatten)]
     limits: Limits,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
 impl Approve {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
         if let Some(pattern) = service.pattern(&self.destination)? {
-            return runs::approve(service, &pattern, self.lossless, self.limits, &self.launch).await;
+            return runs::approve(service, &pattern, self.lossless, self.limits, &self.engine, &self.launch).await;
         }
         let shown = service.latest_run(&service.table_name(&self.destination)?)?;
         if self.lossless
@@ -181,6 +209,7 @@ impl Approve {
         {
             return Err(Error::refused(format!("{}: {reason}", shown.subject())).hint("`hiberg review` shows it."));
         }
+        let shown = with_engine(service, shown, &self.engine).await?;
         self.launch.run(service, service.approve(&shown, self.limits).await?, None).await
     }
 }

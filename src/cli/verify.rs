@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::engine::EngineFlags;
 use super::{database, follow, output};
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::model::Limits;
 use crate::model::text::counted;
 use crate::service::Service;
@@ -29,6 +30,8 @@ pub struct Verify {
     json: bool,
     #[command(flatten)]
     limits: Limits,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
 pub fn verdict(verification: &Verification) -> String {
@@ -44,8 +47,12 @@ pub fn verdict(verification: &Verification) -> String {
 
 impl Verify {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        let spark = self.engine.over(None)?;
+        if spark.is_some() && !self.deep {
+            return Err(Error::new(Kind::Usage, "only a deep verify has work for Spark").hint("Add --deep."));
+        }
         if let Some(pattern) = service.pattern(&self.destination)? {
-            return database::finish::verify(service, &pattern, self.deep, self.limits, self.json).await;
+            return database::finish::verify(service, &pattern, self.deep, self.limits, spark, self.json).await;
         }
         let (destination, progress) = (service.table_name(&self.destination)?, Arc::new(Progress::default()));
         let bar = follow::progress_bar().with_prefix("verifying");
@@ -56,7 +63,7 @@ impl Verify {
             }
         };
         let verification = tokio::select! {
-            verification = service.verify(&destination, self.deep, self.limits, progress.clone()) => verification,
+            verification = service.verify(&destination, self.deep, self.limits, spark, progress.clone()) => verification,
             never = draw => never,
         };
         bar.finish_and_clear();

@@ -13,6 +13,8 @@ use crate::rewrite::Engine;
 
 /// Most of a small table's time goes in waiting for its catalog.
 pub const TABLES_AT_ONCE: usize = 16;
+/// Room for the recursion over a schema that nests as deep as is allowed.
+const LANE_STACK_BYTES: usize = 32 << 20;
 const SMALLEST_SHARE: u64 = 16 << 20;
 /// A table's memory, as a multiple of its size: room for its bytes, their decoded values and the output.
 const SHARE_PER_BYTE: u64 = 8;
@@ -58,7 +60,10 @@ impl Batch {
         let runs = host.journal.runs_of_batch(&self.id)?;
         let Some(first) = runs.first() else { return Ok(()) };
         let shared = Arc::new(Shared::new(host, first.limits)?);
-        let (lanes, queue) = (runs.len().min(TABLES_AT_ONCE), Arc::new(Mutex::new(runs.into_iter())));
+        // Each run on Spark has a driver of its own on this machine, which no budget of ours covers.
+        let has_drivers = runs.iter().any(|run| run.spark.is_some());
+        let at_once = if has_drivers { host.config.max_runs.get().min(TABLES_AT_ONCE) } else { TABLES_AT_ONCE };
+        let (lanes, queue) = (runs.len().min(at_once), Arc::new(Mutex::new(runs.into_iter())));
         // A run plans and commits on the thread that drives it, so each lane has one.
         let lane = |_| {
             let (host, shared, queue) = (host.clone(), shared.clone(), queue.clone());
@@ -69,7 +74,7 @@ impl Batch {
                 }
                 drop(done);
             };
-            std::thread::Builder::new().stack_size(crate::STACK_BYTES).spawn(work).map(|_| ended)
+            std::thread::Builder::new().stack_size(LANE_STACK_BYTES).spawn(work).map(|_| ended)
         };
         let lanes = (0..lanes).map(lane).collect::<Result<Vec<_>, _>>();
         futures::future::join_all(lanes.map_err(|cause| Error::io("a thread for the batch", cause))?).await;

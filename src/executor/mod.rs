@@ -5,6 +5,7 @@ pub mod begin;
 mod claim;
 mod committer;
 mod copy;
+mod crew;
 mod host;
 mod load;
 mod load_commit;
@@ -13,6 +14,7 @@ mod notify;
 mod planning;
 mod process;
 mod reports;
+mod spark;
 mod tidy;
 mod watch;
 
@@ -28,6 +30,7 @@ pub use planning::{record_judgement, survey_of};
 pub use process::{adopt_lock, detach, detach_batch};
 pub use watch::{keep_syncing, keep_syncing_all};
 
+use crate::cluster::Cluster;
 use crate::config::{Budget, peak_memory};
 use crate::error::Result;
 use crate::footer::Footers;
@@ -49,6 +52,8 @@ struct Execution {
     meter: Arc<Meter>,
     /// `None` if the run has the process to itself.
     shared: Option<Arc<Shared>>,
+    /// Where footers are read and units rewritten, if not here.
+    cluster: Option<Arc<Cluster>>,
 }
 
 /// Where a run's process leaves it.
@@ -80,7 +85,8 @@ async fn carry_out(host: &Arc<Host>, begun: &Run, shared: Option<Arc<Shared>>) -
     let goes_on = begun.run_type != RunType::Plan && !begun.review && !begun.settings.in_place;
     let footers = Arc::new(Footers::holding_up_to(if goes_on { held } else { 0 }));
     let meter = Meter::new(host.traffic.clone(), begun);
-    let execution = Execution { meter, host: host.clone(), id: id.clone(), budget, footers, shared };
+    let cluster = spark::cluster_of(host, begun, &meter)?;
+    let execution = Execution { meter, host: host.clone(), id: id.clone(), budget, footers, shared, cluster };
 
     let heartbeat = execution.meter.keep_journal_current(journal.clone(), id.clone());
     let walk = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(Box::pin(execution.walk())));
@@ -88,6 +94,7 @@ async fn carry_out(host: &Arc<Host>, begun: &Run, shared: Option<Arc<Shared>>) -
         Err(crate::error::Error::internal("hiberg hit a fault of its own").hint("See the run's log, and report it."))
     });
     let ending = ending.unwrap_or_else(|error| Ending::Failed(error.into()));
+    execution.stop_spark().await;
     drop(heartbeat);
 
     let conclude = |run: &mut Run| {

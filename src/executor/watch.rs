@@ -33,8 +33,8 @@ pub async fn keep_syncing(
         let begun = match last.settings.load {
             Some(_) => begin::load(&host, destination.clone(), last.settings.clone(), last.limits).await,
             None => {
-                begin::sync(&host, destination.clone(), begin::Options { limits: last.limits, ..Default::default() })
-                    .await
+                let options = begin::Options { limits: last.limits, spark: last.spark.clone(), ..Default::default() };
+                begin::sync(&host, destination.clone(), options).await
             }
         };
         match begun {
@@ -57,7 +57,9 @@ pub async fn keep_syncing(
 /// As [`keep_syncing`], for the tables of a batch. It ends when the last of them is no longer watched.
 pub async fn keep_syncing_all(host: &Arc<Host>, batch: Batch, watch: &str, report: Report) -> Result<()> {
     let _alive = host.journal.lock(watch)?;
-    let limits = host.journal.runs_of_batch(&batch.id)?.first().map(|run| run.limits).unwrap_or_default();
+    let first = host.journal.runs_of_batch(&batch.id)?.into_iter().next();
+    let options = first.map(|run| begin::Options { limits: run.limits, spark: run.spark, ..Default::default() });
+    let options = options.unwrap_or_default();
     batch.drain(host, report).await?;
     let mut ended = Instant::now();
     loop {
@@ -71,7 +73,7 @@ pub async fn keep_syncing_all(host: &Arc<Host>, batch: Batch, watch: &str, repor
         let enlist = async |(destination, _): (TableName, _)| match begin::sync(
             host,
             destination.clone(),
-            begin::Options { limits, ..Default::default() },
+            options.clone(),
         )
         .await
         {

@@ -8,6 +8,7 @@ pub mod partition_name;
 mod pattern;
 mod run;
 mod settings;
+mod spark;
 pub mod text;
 mod unit;
 
@@ -17,6 +18,7 @@ pub use name::*;
 pub use pattern::*;
 pub use run::*;
 pub use settings::*;
+pub use spark::*;
 pub use unit::*;
 
 /// Takes a lock even if a holder panicked: no lock here guards a change that can be left half made.

@@ -12,6 +12,7 @@ from support.database import Database
 from support.product import BINARY
 from support.proxy import Gate
 from support.sources import noise
+from support.spark import Spark
 from support.waiting import until
 from test_terminal import at_a_terminal
 
@@ -127,6 +128,16 @@ def test_runs_queue_for_one_budget_can_be_cancelled_there_and_survive_their_exec
     assert [run["state"] for run in hiberg.json("sync", f"{lake}.*")] == ["succeeded"] * 17
     aws.dest.sibling("t16").holds([(16,)])
     assert not aws.dest.sibling("t17").exists()
+
+
+@pytest.mark.timeout(600)
+def test_the_engine_that_an_approval_chooses_is_every_tables(sales, hiberg):
+    sales.table("one", [1])
+    sales.table("two", [2])
+    hiberg("start", SOURCES, "local:lake", "--review")
+    runs = hiberg.json("approve", LAKE, *Spark(hiberg).flags())
+    assert all(run["sparkApplication"] and run["migrationStats"]["bytesWritten"] for run in runs)
+    assert (sales.ids("one"), sales.ids("two")) == ([1], [2])
 
 
 def test_every_keeps_each_table_in_sync_until_it_is_cancelled(sales, hiberg):

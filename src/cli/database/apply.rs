@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::list_file::{Entry, ListFile};
 use super::{as_json, exit_code, note_exceptions, runs};
+use crate::cli::engine::EngineFlags;
 use crate::cli::follow::Launch;
 use crate::cli::output;
 use crate::error::Result;
@@ -36,18 +37,21 @@ pub struct Apply {
     launch: Launch,
     #[command(flatten)]
     limits: Limits,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
 impl Apply {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
+        let spark = self.engine.over(None)?;
         let listed = resolve(service, &ListFile::read(&self.file)?).await?;
         if self.dry_run {
             print(&listed, self.launch.json)?;
             return Ok(exit_code(note_exceptions(&listed)));
         }
         let (wanted, batch) = (listed.iter().filter_map(Each::done).cloned().collect(), Batch::new(&service.host)?);
-        let options = Options { review: self.review, limits: self.limits, ..Default::default() };
-        let (mut all, with_other_settings) = service.apply_all(wanted, options, &batch).await;
+        let options = Options { review: self.review, limits: self.limits, spark, ..Default::default() };
+        let (mut all, with_other_settings) = service.apply_all(wanted, &options, &batch).await;
         all.extend(listed.into_iter().filter_map(Each::unless_done));
         for table in with_other_settings {
             output::note(format!("warning: {table} keeps the settings of its Start, which are not the list's"));

@@ -8,12 +8,19 @@ use super::{as_json, ensure_some, exit_code, note_exceptions};
 use crate::cli::{finish, output, verify};
 use crate::error::Result;
 use crate::model::text::counted;
-use crate::model::{Limits, Pattern};
+use crate::model::{Limits, Pattern, Spark};
 use crate::service::Service;
 use crate::service::many::Each;
 
-pub async fn verify(service: &Service, pattern: &Pattern, deep: bool, limits: Limits, json: bool) -> Result<ExitCode> {
-    let all = service.verify_all(service.destinations_matching(pattern).await?, deep, limits).await;
+pub async fn verify(
+    service: &Service,
+    pattern: &Pattern,
+    deep: bool,
+    limits: Limits,
+    spark: Option<Spark>,
+    json: bool,
+) -> Result<ExitCode> {
+    let all = service.verify_all(service.destinations_matching(pattern).await?, deep, limits, spark.as_ref()).await;
     ensure_some(&all, pattern, "verify")?;
     let verified = || all.iter().filter_map(Each::done);
     let differing = verified().filter(|verification| !verification.matches).count();

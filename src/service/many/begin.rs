@@ -55,7 +55,7 @@ impl Service {
         tables: Vec<Listed>,
         naming: &Naming,
         settings: &Settings,
-        options: Options,
+        options: &Options,
         batch: &Batch,
     ) -> Vec<Each<Run>> {
         let start = |table: Listed| async move {
@@ -67,7 +67,7 @@ impl Service {
                 Err(error) => return Each::from_source(&table.name, Err(error)),
             };
             let (source, settings) = (SourceName::Table(table.name.clone()), settings.for_one_of_many(&destination));
-            let begun = self.start(source, destination.clone(), settings, options).await;
+            let begun = self.start(source, destination.clone(), settings, options.clone()).await;
             Each { destination: Some(destination.into()), ..Each::from_source(&table.name, self.enlist(batch, begun)) }
         };
         for_each(tables, start).await
@@ -77,7 +77,7 @@ impl Service {
     pub async fn sync_all(
         &self,
         names: Vec<TableName>,
-        options: Options,
+        options: &Options,
         watch: Option<&Watch>,
         batch: &Batch,
     ) -> Vec<Each<Run>> {
@@ -87,7 +87,7 @@ impl Service {
                 if let Some(reason) = self.is_at_rest_or_busy(name, migration.as_ref())? {
                     return passed_over(reason);
                 }
-                let (begun, _) = self.sync(name.clone(), options, None).await?;
+                let (begun, _) = self.sync(name.clone(), options.clone(), None).await?;
                 watch.iter().try_for_each(|watch| self.host.journal.set_watch(name, watch))?;
                 self.enlist(batch, Ok(begun))
             };
@@ -97,7 +97,12 @@ impl Service {
     }
 
     /// Starts what is missing, and syncs the rest. Also returns the tables whose fixed settings are not the list's.
-    pub async fn apply_all(&self, list: Vec<Wanted>, options: Options, batch: &Batch) -> (Vec<Each<Run>>, Vec<String>) {
+    pub async fn apply_all(
+        &self,
+        list: Vec<Wanted>,
+        options: &Options,
+        batch: &Batch,
+    ) -> (Vec<Each<Run>>, Vec<String>) {
         let apply = |wanted: Wanted| async move {
             let wanted = &wanted;
             let mut each =
@@ -117,7 +122,7 @@ impl Service {
         &self,
         wanted: &Wanted,
         found: Option<Migration>,
-        options: Options,
+        options: &Options,
         batch: &Batch,
     ) -> Result<Outcome<Run>> {
         let Wanted { source, destination, settings } = wanted.clone();
@@ -129,7 +134,7 @@ impl Service {
             return passed_over(reason);
         }
         if found.is_some() {
-            return self.enlist(batch, self.sync(destination, options, None).await.map(|(begun, _)| begun));
+            return self.enlist(batch, self.sync(destination, options.clone(), None).await.map(|(begun, _)| begun));
         }
         if let SourceName::Table(name) = &source
             && let Ok(Some(migration)) = self.host.table(name).await.and_then(|table| Migration::of(&table))
@@ -137,7 +142,7 @@ impl Service {
         {
             return passed_over("it is cut over");
         }
-        self.enlist(batch, self.start(source, destination, settings, options).await)
+        self.enlist(batch, self.start(source, destination, settings, options.clone()).await)
     }
 
     /// Why a plan needs an approval of its own, if it does.

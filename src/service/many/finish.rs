@@ -2,7 +2,7 @@
 
 use super::{Each, Outcome, for_each, passed_over};
 use crate::error::{Error, Result};
-use crate::model::{Limits, TableName};
+use crate::model::{Limits, Spark, TableName};
 use crate::record::{Migration, Status};
 use crate::service::{Checklist, Service};
 use crate::verify::Verification;
@@ -15,7 +15,13 @@ fn made(name: &TableName, migration: Option<Migration>) -> Result<Migration> {
 
 impl Service {
     /// Deep ones take turns, so that together they keep to one budget.
-    pub async fn verify_all(&self, names: Vec<TableName>, deep: bool, limits: Limits) -> Vec<Each<Verification>> {
+    pub async fn verify_all(
+        &self,
+        names: Vec<TableName>,
+        deep: bool,
+        limits: Limits,
+        spark: Option<&Spark>,
+    ) -> Vec<Each<Verification>> {
         let turn = &tokio::sync::Mutex::new(());
         let verify = |name: TableName| async move {
             let name = &name;
@@ -24,7 +30,7 @@ impl Service {
                     return passed_over("it is cut over");
                 }
                 let _turn = if deep { Some(turn.lock().await) } else { None };
-                self.verify(name, deep, limits, Default::default()).await.map(Outcome::Done)
+                self.verify(name, deep, limits, spark.cloned(), Default::default()).await.map(Outcome::Done)
             };
             self.with_migration(name, verify).await
         };

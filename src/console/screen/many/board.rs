@@ -191,7 +191,7 @@ impl Screen for BoardScreen {
             (Action::Verify | Action::VerifyDeep, _) => {
                 let (service, deep) = (context.world.service.clone(), action == Action::VerifyDeep);
                 self.verifying.start(&context.world.jobs, async move {
-                    Ok(service.verify_all(names, deep, Default::default()).await)
+                    Ok(service.verify_all(names, deep, Default::default(), None).await)
                 });
             }
             (Action::Sync, _) if has_marks => start::plan_syncs(names, context),

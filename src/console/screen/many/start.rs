@@ -85,7 +85,7 @@ pub fn plan_tables(tables: Vec<Listed>, context: &mut Context<'_>) {
             let wanted = wanted.clone();
             context.change("Checking that the names are free", |service| async move {
                 let batch = Batch::new(&service.host)?;
-                let all = service.start_all(wanted, &naming, &Settings::default(), in_review(), &batch).await;
+                let all = service.start_all(wanted, &naming, &Settings::default(), &in_review(), &batch).await;
                 launch_and_review(&service, launch, batch, all)
             });
             Ok(())
@@ -106,7 +106,7 @@ pub(super) fn plan_syncs(names: Vec<TableName>, context: &mut Context<'_>) {
     let launch = context.world.launch_batch;
     context.change("Beginning the syncs", |service| async move {
         let batch = Batch::new(&service.host)?;
-        let all = service.sync_all(names, in_review(), None, &batch).await;
+        let all = service.sync_all(names, &in_review(), None, &batch).await;
         launch_and_review(&service, launch, batch, all)
     });
 }
