@@ -26,15 +26,6 @@ pub struct EngineFlags {
 }
 
 impl EngineFlags {
-    /// Each table of a pattern would start an application of its own, and many would start at once.
-    pub fn ensure_local(&self) -> Result<()> {
-        match self.over(None)? {
-            None => Ok(()),
-            Some(_) => Err(Error::new(Kind::Usage, "--engine spark takes one table, and not a pattern")
-                .hint("Name each table that is too big for this machine, and use the pattern for the rest.")),
-        }
-    }
-
     /// `base`, unless the flags choose an engine.
     pub fn over(&self, base: Option<Spark>) -> Result<Option<Spark>> {
         match (self.engine, &self.spark_master) {

@@ -82,7 +82,6 @@ impl Start {
             Options { review: self.review, limits: self.limits, spark: self.engine.over(None)?, ..Default::default() };
         let settings = self.settings.over(Settings::default())?;
         if let Some(pattern) = service.pattern(&self.source)? {
-            self.engine.ensure_local()?;
             return runs::start(service, &pattern, &self.destination, settings, options, &self.launch).await;
         }
         let (source, destination) = (service.source_name(&self.source)?, service.table_name(&self.destination)?);
@@ -124,7 +123,6 @@ impl Sync {
             spark: self.engine.over(None)?,
         };
         if let Some(pattern) = service.pattern(&self.destination)? {
-            self.engine.ensure_local()?;
             return runs::sync(service, &pattern, options, self.every, &self.launch).await;
         }
         let (begun, watch) = service.sync(service.table_name(&self.destination)?, options, self.every).await?;
@@ -202,8 +200,7 @@ pub struct Approve {
 impl Approve {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
         if let Some(pattern) = service.pattern(&self.destination)? {
-            self.engine.ensure_local()?;
-            return runs::approve(service, &pattern, self.lossless, self.limits, &self.launch).await;
+            return runs::approve(service, &pattern, self.lossless, self.limits, &self.engine, &self.launch).await;
         }
         let shown = service.latest_run(&service.table_name(&self.destination)?)?;
         if self.lossless

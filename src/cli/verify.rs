@@ -47,15 +47,14 @@ pub fn verdict(verification: &Verification) -> String {
 
 impl Verify {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
-        if let Some(pattern) = service.pattern(&self.destination)? {
-            self.engine.ensure_local()?;
-            return database::finish::verify(service, &pattern, self.deep, self.limits, self.json).await;
-        }
-        let (destination, progress) = (service.table_name(&self.destination)?, Arc::new(Progress::default()));
         let spark = self.engine.over(None)?;
         if spark.is_some() && !self.deep {
             return Err(Error::new(Kind::Usage, "only a deep verify has work for Spark").hint("Add --deep."));
         }
+        if let Some(pattern) = service.pattern(&self.destination)? {
+            return database::finish::verify(service, &pattern, self.deep, self.limits, spark, self.json).await;
+        }
+        let (destination, progress) = (service.table_name(&self.destination)?, Arc::new(Progress::default()));
         let bar = follow::progress_bar().with_prefix("verifying");
         let draw = async {
             loop {

@@ -26,7 +26,7 @@ macro_rules! call {
         let ($glue, resource) = ($entries.aws.glue().await?, $resource);
         let send =
             || async { Box::pin($request.send()).await.map_err(|failure| classify($action, &resource, failure)) };
-        $entries.aws.traffic.persist("Glue", send).await
+        $entries.aws.persist("Glue", send).await
     }};
 }
 

@@ -134,7 +134,7 @@ impl Execution {
         hands: Hands,
         sender: &mpsc::Sender<Result<Finished>>,
     ) -> Result<()> {
-        let mut crew = Crew::new(hands, !run.settings.in_place, self.meter.clone(), sender.clone());
+        let mut crew = Crew::new(hands, self.meter.clone(), sender.clone());
         for name in survey.partitions.iter().map(|partition| &partition.name) {
             let objects = self.objects_with_rows(&record.owner, name)?;
             let plan = self.host.journal.partition_plan::<PartitionPlan>(&self.id, name)?;

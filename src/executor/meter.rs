@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::journal::Journal;
-use crate::model::{Run, State, locked};
+use crate::model::{Run, State, UnitResult, locked};
 use crate::store::Traffic;
 
 const HEARTBEAT: Duration = Duration::from_millis(200);
@@ -19,29 +19,28 @@ pub struct Meter {
     pub rows_rewritten: Arc<AtomicU64>,
     objects_scanned: AtomicU64,
     planning: AtomicBool,
+    copies: bool,
     waiting: Mutex<Option<String>>,
     traffic: Arc<Traffic>,
     /// The process's bytes read and written before this run. In a batch they are other runs' too, and say nothing.
     traffic_before: Option<(u64, u64)>,
-    /// What the finished units read and wrote here.
-    unit_bytes: Mutex<(u64, u64)>,
-    /// What workers read and wrote.
-    worker_bytes: Mutex<(u64, u64)>,
+    /// Bytes read and written by workers, or in a batch by this run's finished units.
+    traffic_elsewhere: Mutex<(u64, u64)>,
 }
 
 impl Meter {
     pub fn new(traffic: Arc<Traffic>, run: &Run) -> Arc<Self> {
-        let (cancelled, unit_bytes, rows_rewritten, objects_scanned, planning, waiting) = Default::default();
+        let (cancelled, traffic_elsewhere, rows_rewritten, objects_scanned, planning, waiting) = Default::default();
         Arc::new(Self {
             cancelled,
             paused: Arc::new(run.paused.into()),
-            unit_bytes,
+            traffic_elsewhere,
+            copies: !run.settings.in_place,
             rows_rewritten,
             objects_scanned,
             planning,
             waiting,
             traffic_before: run.batch_id.is_none().then(|| traffic.totals()),
-            worker_bytes: Mutex::default(),
             traffic,
         })
     }
@@ -60,25 +59,25 @@ impl Meter {
         *locked(&self.waiting) = reason;
     }
 
-    pub fn count_elsewhere(&self, read: u64, written: u64) {
-        let mut totals = locked(&self.worker_bytes);
-        *totals = (totals.0 + read, totals.1 + written);
+    pub fn count_unit(&self, read: u64, result: &UnitResult) {
+        if self.traffic_before.is_none() && self.copies {
+            self.count_elsewhere(read, result.files.iter().map(|file| file.bytes).sum());
+        }
     }
 
-    pub fn count_unit(&self, read: u64, written: u64) {
-        let mut bytes = locked(&self.unit_bytes);
-        *bytes = (bytes.0 + read, bytes.1 + written);
+    pub fn count_elsewhere(&self, read: u64, written: u64) {
+        let mut totals = locked(&self.traffic_elsewhere);
+        *totals = (totals.0 + read, totals.1 + written);
     }
 
     pub fn copy_into(&self, run: &mut Run) {
         if self.planning.load(Relaxed) {
             run.planning_stats.objects_scanned = self.objects_scanned.load(Relaxed);
         }
-        let ((read, written), elsewhere) = (self.traffic.totals(), *locked(&self.worker_bytes));
-        let here =
-            self.traffic_before.map_or(*locked(&self.unit_bytes), |before| (read - before.0, written - before.1));
+        let (here, elsewhere) = (self.traffic.totals(), *locked(&self.traffic_elsewhere));
+        let before = self.traffic_before.unwrap_or(here);
         let stats = &mut run.migration_stats;
-        (stats.bytes_read, stats.bytes_written) = (here.0 + elsewhere.0, here.1 + elsewhere.1);
+        (stats.bytes_read, stats.bytes_written) = (here.0 - before.0 + elsewhere.0, here.1 - before.1 + elsewhere.1);
         stats.rows_rewritten = self.rows_rewritten.load(Relaxed);
         let paused = run.paused.then(|| "paused until it is resumed".to_owned());
         let waiting = paused.or_else(|| locked(&self.waiting).clone()).or_else(|| self.traffic.waiting());

@@ -50,10 +50,10 @@ struct Execution {
     budget: Budget,
     footers: Arc<Footers>,
     meter: Arc<Meter>,
-    /// Where footers are read and units rewritten, if not here.
-    cluster: Option<Arc<Cluster>>,
     /// `None` if the run has the process to itself.
     shared: Option<Arc<Shared>>,
+    /// Where footers are read and units rewritten, if not here.
+    cluster: Option<Arc<Cluster>>,
 }
 
 /// Where a run's process leaves it.

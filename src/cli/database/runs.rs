@@ -5,7 +5,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::{as_json, ensure_some, exit_code, note_exceptions};
+use crate::cli::engine::EngineFlags;
 use crate::cli::follow::{self, Launch};
+use crate::cli::migrate::with_engine;
 use crate::cli::{output, summary};
 use crate::error::{Error, Result};
 use crate::executor::begin::Options;
@@ -27,7 +29,7 @@ pub async fn start(
     let naming = Naming::parse(into, &service.host.config.default_catalog)?;
     settings.check_for_many()?;
     let (tables, batch) = (service.tables_matching(pattern).await?, Batch::new(&service.host)?);
-    let begun = service.start_all(tables, &naming, &settings, options, &batch).await;
+    let begun = service.start_all(tables, &naming, &settings, &options, &batch).await;
     let batch = unless_empty(service, batch, ensure_some(&begun, pattern, "migrate"))?;
     run_and_print(service, batch, begun, launch, None).await
 }
@@ -41,7 +43,7 @@ pub async fn sync(
 ) -> Result<ExitCode> {
     let watch = every.map(standing_order).transpose()?;
     let (names, batch) = (service.destinations_matching(pattern).await?, Batch::new(&service.host)?);
-    let begun = service.sync_all(names, options, watch.as_ref(), &batch).await;
+    let begun = service.sync_all(names, &options, watch.as_ref(), &batch).await;
     let batch = unless_empty(service, batch, ensure_some(&begun, pattern, "sync"))?;
     run_and_print(service, batch, begun, launch, watch.as_ref().map(|watch| watch.id.as_str())).await
 }
@@ -51,9 +53,14 @@ pub async fn approve(
     pattern: &Pattern,
     only_lossless: bool,
     limits: Limits,
+    engine: &EngineFlags,
     launch: &Launch,
 ) -> Result<ExitCode> {
-    let (shown, batch) = (service.runs_matching(pattern)?, Batch::new(&service.host)?);
+    let mut shown = service.runs_matching(pattern)?;
+    for run in shown.iter_mut().filter(|run| run.state == State::PendingReview) {
+        *run = with_engine(service, run.clone(), engine).await?;
+    }
+    let batch = Batch::new(&service.host)?;
     let begun = service.approve_all(shown, only_lossless, limits, &batch).await;
     let batch = unless_empty(service, batch, ensure_some(&begun, pattern, "approve"))?;
     run_and_print(service, batch, begun, launch, None).await

@@ -53,11 +53,8 @@ fn shell_on(home: &Home, read_only: bool, jobs: Jobs) -> Shell {
 impl Operator {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .enable_all()
-            .thread_stack_size(crate::STACK_BYTES)
-            .build()
-            .unwrap();
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(32 << 20).build().unwrap();
         let (demo, handle) = (Demo::beside(&Home::at(folder.path())), runtime.handle().clone());
         let home = demo.home.clone();
         runtime.block_on(runtime.spawn_blocking(move || handle.block_on(demo.make(false)))).unwrap().unwrap();

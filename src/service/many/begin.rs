@@ -55,10 +55,9 @@ impl Service {
         tables: Vec<Listed>,
         naming: &Naming,
         settings: &Settings,
-        options: Options,
+        options: &Options,
         batch: &Batch,
     ) -> Vec<Each<Run>> {
-        let options = &options;
         let start = |table: Listed| async move {
             if let Some(stopped) = table.as_source().unless_done() {
                 return stopped;
@@ -78,11 +77,10 @@ impl Service {
     pub async fn sync_all(
         &self,
         names: Vec<TableName>,
-        options: Options,
+        options: &Options,
         watch: Option<&Watch>,
         batch: &Batch,
     ) -> Vec<Each<Run>> {
-        let options = &options;
         let sync = |name: TableName| async move {
             let name = &name;
             let sync = |migration: Option<Migration>| async move {
@@ -99,13 +97,16 @@ impl Service {
     }
 
     /// Starts what is missing, and syncs the rest. Also returns the tables whose fixed settings are not the list's.
-    pub async fn apply_all(&self, list: Vec<Wanted>, options: Options, batch: &Batch) -> (Vec<Each<Run>>, Vec<String>) {
-        let options = &options;
+    pub async fn apply_all(
+        &self,
+        list: Vec<Wanted>,
+        options: &Options,
+        batch: &Batch,
+    ) -> (Vec<Each<Run>>, Vec<String>) {
         let apply = |wanted: Wanted| async move {
             let wanted = &wanted;
-            let mut each = self
-                .with_migration(&wanted.destination, |found| self.apply(wanted, found, options.clone(), batch))
-                .await;
+            let mut each =
+                self.with_migration(&wanted.destination, |found| self.apply(wanted, found, options, batch)).await;
             if each.source.is_none() && matches!(each.outcome, Outcome::PassedOver(_)) {
                 each.outcome = Outcome::Refused(crate::table::Table::name_is_taken(&wanted.destination));
             }
@@ -121,7 +122,7 @@ impl Service {
         &self,
         wanted: &Wanted,
         found: Option<Migration>,
-        options: Options,
+        options: &Options,
         batch: &Batch,
     ) -> Result<Outcome<Run>> {
         let Wanted { source, destination, settings } = wanted.clone();
@@ -133,7 +134,7 @@ impl Service {
             return passed_over(reason);
         }
         if found.is_some() {
-            return self.enlist(batch, self.sync(destination, options, None).await.map(|(begun, _)| begun));
+            return self.enlist(batch, self.sync(destination, options.clone(), None).await.map(|(begun, _)| begun));
         }
         if let SourceName::Table(name) = &source
             && let Ok(Some(migration)) = self.host.table(name).await.and_then(|table| Migration::of(&table))
@@ -141,7 +142,7 @@ impl Service {
         {
             return passed_over("it is cut over");
         }
-        self.enlist(batch, self.start(source, destination, settings, options).await)
+        self.enlist(batch, self.start(source, destination, settings, options.clone()).await)
     }
 
     /// Why a plan needs an approval of its own, if it does.
