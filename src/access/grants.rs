@@ -13,7 +13,7 @@ impl Needs {
             names.iter().flat_map(GlueName::with_parents),
         )];
         statements.extend(extras.browse.then(|| browse("BrowseSource", names)));
-        statements.extend(extras.cutover.then(|| cut_over("Source", names)).into_iter().flatten());
+        statements.extend(extras.cutover.then(|| cut_over(names)).into_iter().flatten());
         statements
     }
 
@@ -38,7 +38,6 @@ impl Needs {
         ];
         let names = &self.destination.glue;
         statements.extend(self.extras.browse.then(|| browse("BrowseDestination", names)));
-        statements.extend(self.extras.cutover.then(|| cut_over("Destination", names)).into_iter().flatten());
         statements
     }
 
@@ -135,26 +134,18 @@ fn browse(sid: &str, names: &[GlueName]) -> Statement {
     Statement::allow(sid, &["glue:GetDatabases", "glue:GetTables"], names.iter().flat_map(GlueName::whole_catalog))
 }
 
-/// Deleting is not among these: the only entry that is ever deleted is the destination's, which is granted already.
-fn cut_over(end: &str, names: &[GlueName]) -> [Statement; 2] {
-    let actions = [
-        "glue:GetTable",
-        "glue:GetTables",
-        "glue:GetPartitions",
-        "glue:CreateTable",
-        "glue:UpdateTable",
-        "glue:BatchCreatePartition",
-        "glue:BatchDeletePartition",
-    ];
+/// What it does to the destination's entry is granted already. The backup may be given any name beside the source.
+fn cut_over(names: &[GlueName]) -> [Statement; 4] {
+    let of_backup = ["glue:GetTable", "glue:GetPartitions", "glue:CreateTable", "glue:BatchCreatePartition"];
+    let of_source = ["glue:UpdateTable", "glue:GetPartitionIndexes"];
     // These two take no resource.
-    let everywhere = names.first().map(|_| "*".to_owned());
+    let (checks, everywhere) =
+        (["glue:GetCrawlers", "lakeformation:ListPermissions"], names.first().map(|_| "*".to_owned()));
     [
-        Statement::allow(&format!("CutOver{end}"), &actions, names.iter().flat_map(GlueName::whole_database)),
-        Statement::allow(
-            &format!("CutOverChecks{end}"),
-            &["glue:GetCrawlers", "lakeformation:ListPermissions"],
-            everywhere,
-        ),
+        Statement::allow("CutOverBacksUp", &of_backup, names.iter().flat_map(GlueName::whole_database)),
+        Statement::allow("CutOverReplacesSource", &of_source, names.iter().flat_map(GlueName::with_parents)),
+        browse("CutOverFindsViews", names),
+        Statement::allow("CutOverChecks", &checks, everywhere),
     ]
 }
 

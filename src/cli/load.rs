@@ -145,6 +145,17 @@ impl Load {
             return Err(Error::refused("a job whose loads keep watching needs a process for each")
                 .hint("Leave out --foreground."));
         }
+        let mut watched = std::collections::HashSet::new();
+        if let Some(again) =
+            requests.iter().find(|request| request.every.is_some() && !watched.insert(&request.destination))
+        {
+            return Err(Error::refused(format!(
+                "{}: two loads keep watching for {}",
+                job.display(),
+                again.destination
+            ))
+            .hint("A table has one watch. Put all its paths in one [[load]]."));
+        }
         requests.iter().filter(|_| !self.yes).try_for_each(|request| request.confirm(service))?;
         let (mut records, mut failed) = (Vec::new(), false);
         for request in requests {

@@ -1,6 +1,7 @@
 //! The copy of a Hive table's definition and partitions. It is only ever added to.
 
 use aws_sdk_glue::types::Table;
+use iceberg::spec::TableMetadata;
 
 use super::entries::{Entries, Glued, Partitions};
 use super::mark::{Mark, Names, Role};
@@ -25,7 +26,7 @@ impl Entries {
     pub(super) async fn has_backup(&self, names: &Names, source: &Table, table_uuid: uuid::Uuid) -> Result<bool> {
         let Some(backup) = self.get(&names.backup).await? else { return Ok(false) };
         let is_ours = |mark: Mark| {
-            mark.role == Role::Backup
+            matches!(mark.role, Role::Backup { .. })
                 && mark.table_uuid == table_uuid
                 && mark.is_for_source(&names.source)
                 && mark.is_for_destination(&names.destination)
@@ -42,9 +43,10 @@ impl Entries {
     }
 
     /// Succeeds only once the copy has been read back, and found to be like the source.
-    pub async fn back_up(&self, names: &Names, source: &Table, table_uuid: uuid::Uuid) -> Result<()> {
+    pub async fn back_up(&self, names: &Names, source: &Table, iceberg: &TableMetadata) -> Result<()> {
+        let (table_uuid, role) = (iceberg.uuid(), Role::Backup { location: iceberg.location().into() });
         if !self.has_backup(names, source, table_uuid).await? {
-            let input = Mark::new(names, table_uuid, Role::Backup).put_on(source.copied_as(&names.backup)?)?;
+            let input = Mark::new(names, table_uuid, role).put_on(source.copied_as(&names.backup)?)?;
             self.create(&names.backup, input).await?;
         }
         if !self.has_backup(names, source, table_uuid).await? {
@@ -84,7 +86,7 @@ impl Entries {
         for entry in self.tables(&source.namespace, is_marked).await? {
             // Another table's unreadable mark is no obstacle to this one.
             let mark = Mark::of(&entry).ok().flatten();
-            marks.extend(mark.filter(|mark| mark.role == Role::Backup && mark.is_for_source(source)));
+            marks.extend(mark.filter(|mark| matches!(mark.role, Role::Backup { .. }) && mark.is_for_source(source)));
         }
         Ok(marks)
     }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use aws_sdk_glue::types::{Crawler, Partition, PartitionInput, Table, TableInput};
+use aws_sdk_glue::types::{Crawler, Partition, PartitionInput, StorageDescriptor, Table, TableInput};
 use futures::{StreamExt, TryStreamExt};
 
 use super::mark::qualified;
 use crate::error::{Error, Kind, Result};
 use crate::hive::CUTOVER_MARK;
 use crate::model::TableName;
-use crate::store::{Aws, classify};
+use crate::store::{Attempt, Aws, classify};
 
 /// Glue's limit for one call.
 const PARTITIONS_PER_CALL: usize = 100;
@@ -46,6 +46,13 @@ where
     }
 }
 
+/// Glue gives both the reference to a registry's schema and its columns, and takes only one of them.
+fn as_input(storage: StorageDescriptor) -> StorageDescriptor {
+    let mut input = storage;
+    input.columns = input.columns.filter(|_| input.schema_reference.is_none());
+    input
+}
+
 /// What a cut-over reads in an entry.
 pub trait Glued {
     /// `None` unless it is an Iceberg table that can be used.
@@ -68,7 +75,7 @@ impl Glued for Table {
             .set_description(self.description.clone())
             .set_owner(self.owner.clone())
             .retention(self.retention)
-            .set_storage_descriptor(self.storage_descriptor.clone())
+            .set_storage_descriptor(self.storage_descriptor.clone().map(as_input))
             .set_partition_keys(Some(self.partition_keys().to_vec()))
             .set_table_type(self.table_type.clone())
             .set_parameters(Some(parameters));
@@ -152,13 +159,22 @@ impl Entries {
         self.update(name, seen, &input).await
     }
 
-    pub(super) async fn delete(&self, name: &TableName) -> Result<()> {
-        let outcome = call!(self, "glue:DeleteTable", qualified(name), |glue| glue
-            .delete_table()
-            .set_catalog_id(self.catalog_id())
-            .database_name(&name.namespace)
-            .name(&name.name));
-        outcome.map(drop).or_else(|error| if error.kind == Kind::NotFound { Ok(()) } else { Err(error) })
+    /// Glue has no conditional delete, so the entry is looked at before each try: an undo may have released it since.
+    pub(super) async fn delete(&self, name: &TableName, seen: &Table) -> Result<()> {
+        let glue = self.aws.glue().await?;
+        let send = || async {
+            if self.existing(name).await.map_err(Attempt::Final)?.parameters != seen.parameters {
+                return Err(Attempt::Final(super::swap::changed_meanwhile(name)));
+            }
+            let request = glue.delete_table().set_catalog_id(self.catalog_id());
+            let sent = Box::pin(request.database_name(&name.namespace).name(&name.name).send()).await;
+            sent.map_err(|failure| classify("glue:DeleteTable", &qualified(name), failure))
+        };
+        self.aws
+            .persist("Glue", send)
+            .await
+            .map(drop)
+            .or_else(|error| if error.kind == Kind::NotFound { Ok(()) } else { Err(error) })
     }
 
     pub(super) async fn partitions(&self, name: &TableName) -> Result<Partitions> {
@@ -175,7 +191,7 @@ impl Entries {
         let copied = |partition: Partition| {
             let input = PartitionInput::builder()
                 .set_values(partition.values)
-                .set_storage_descriptor(partition.storage_descriptor);
+                .set_storage_descriptor(partition.storage_descriptor.map(as_input));
             let input = input.set_parameters(partition.parameters.filter(|parameters| !parameters.is_empty())).build();
             (input.values().to_vec(), input)
         };

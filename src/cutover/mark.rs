@@ -21,7 +21,10 @@ pub struct Names {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "camelCase")]
 pub enum Role {
-    Backup,
+    /// With the Iceberg table's folder, by which it can be found if its entry is ever overwritten.
+    Backup {
+        location: String,
+    },
     /// The former name, which nobody can read or write while the metadata file is named here instead.
     Held {
         metadata: String,

@@ -52,7 +52,20 @@ fn held(live: &Table, names: &Names, table_uuid: uuid::Uuid, undoing: bool) -> R
     Mark::new(names, table_uuid, Role::Held { metadata, undoing }).put_on(input)
 }
 
-fn changed_meanwhile(name: &TableName) -> Error {
+/// For a table that has a backup, and neither of its names.
+fn without_entry(mark: &Mark, names: &Names) -> Option<Error> {
+    let Role::Backup { location } = &mark.role else { return None };
+    let cause = format!(
+        "no entry points at the Iceberg table: {} is gone, and {} is a Hive table, as it is after a crawler has overwritten it",
+        names.destination, names.source
+    );
+    Some(Error::refused(cause).hint(format!(
+        "Register the newest metadata file in {location}/metadata as {}, with Spark's or Trino's register_table.",
+        names.destination
+    )))
+}
+
+pub(super) fn changed_meanwhile(name: &TableName) -> Error {
     Error::new(Kind::Conflict, format!("someone else has just changed {name}")).hint("Run the command again.")
 }
 
@@ -77,16 +90,22 @@ impl Entries {
 
     /// For a name that is gone: the backup knows where it went.
     async fn find_cut_over(&self, destination: &TableName) -> Result<Forward> {
-        let marked =
-            self.everywhere(is_marked).await.unwrap_or_default().into_iter().flat_map(|(_, tables)| tables).flatten();
-        let marks = marked.filter_map(|entry| Mark::of(&entry).ok()?).collect::<Vec<_>>();
-        for mark in marks.into_iter().filter(|mark| mark.is_for_destination(destination)) {
+        let mut lost = None;
+        for mark in self.all_marks().await.into_iter().filter(|mark| mark.is_for_destination(destination)) {
             let names = mark.names(&destination.catalog)?;
             if self.get(&names.source).await?.is_some_and(|source| source.metadata_location().is_some()) {
                 return Ok(Forward::Done(names));
             }
+            lost = lost.or(without_entry(&mark, &names));
         }
-        Err(crate::table::Table::not_found(destination))
+        Err(lost.unwrap_or_else(|| crate::table::Table::not_found(destination)))
+    }
+
+    /// Those in the databases that may be listed.
+    async fn all_marks(&self) -> Vec<Mark> {
+        let marked =
+            self.everywhere(is_marked).await.unwrap_or_default().into_iter().flat_map(|(_, tables)| tables).flatten();
+        marked.filter_map(|entry| Mark::of(&entry).ok()?).collect()
     }
 
     /// Returns the source's entry, if nothing about the three entries stands in the way.
@@ -135,7 +154,7 @@ impl Entries {
 
     pub async fn drop_former_name(&self, names: &Names) -> Result<()> {
         match self.get(&names.destination).await? {
-            Some(entry) if hold_on(&entry)?.is_some() => self.delete(&names.destination).await,
+            Some(entry) if hold_on(&entry)?.is_some() => self.delete(&names.destination, &entry).await,
             Some(_) => Err(changed_meanwhile(&names.destination)),
             None => Ok(()),
         }
@@ -167,17 +186,26 @@ impl Entries {
         if entry.metadata_location().is_some() {
             return Ok(Back::NotBegun(entry.into()));
         }
-        let mut done = None;
-        for names in self.backups_of(source).await?.iter().map(|mark| mark.names(&source.catalog)).collect::<Vec<_>>() {
-            let names = names?;
-            let Some(former) = self.get(&names.destination).await? else { continue };
+        let (mut done, mut lost, mut marks) = (None, None, self.backups_of(source).await?);
+        if marks.is_empty() {
+            // Hive looks restored before the way back has ended, so the backup may have been dropped by now.
+            marks = self.all_marks().await;
+            marks.retain(|mark| mark.is_for_source(source));
+        }
+        for mark in marks {
+            let names = mark.names(&source.catalog)?;
+            let Some(former) = self.get(&names.destination).await? else {
+                lost = lost.or(without_entry(&mark, &names));
+                continue;
+            };
             match hold_on(&former)?.filter(|(mark, ..)| mark.is_for_source(source)) {
                 Some((mark, ..)) => return mark.names(&source.catalog).map(Back::Held),
                 None => done = Some(Back::Done(names)),
             }
         }
         done.ok_or_else(|| {
-            Error::refused(format!("{source} has not been cut over")).hint("Name the table that was the source.")
+            let never = Error::refused(format!("{source} has not been cut over"));
+            lost.unwrap_or(never.hint("Name the table that was the source."))
         })
     }
 
@@ -227,7 +255,10 @@ impl Entries {
         let hold = held(live, names, table_uuid, true)?;
         match self.former_name_if_held(names, table_uuid).await? {
             Some(entry) => self.replace(&names.destination, &entry, hold).await?,
-            None => self.create(&names.destination, hold).await?,
+            None => self.create(&names.destination, hold).await.map_err(|error| match error.kind {
+                Kind::NotFound => error.hint(format!("Create the database {} again.", names.destination.namespace)),
+                _ => error,
+            })?,
         }
         self.replace(&names.source, live, hive).await?;
         self.finish_back(names).await
@@ -240,7 +271,7 @@ impl Entries {
         if !is_undoing {
             return self.release(names).await;
         }
-        if !self.existing(&names.backup).await?.partition_keys().is_empty() {
+        if self.get(&names.backup).await?.is_some_and(|backup| !backup.partition_keys().is_empty()) {
             self.add_missing_partitions(&names.backup, &names.source).await?;
         }
         self.let_go(names, &entry).await

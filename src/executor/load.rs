@@ -1,55 +1,20 @@
 //! A load: planned, packed and rewritten as a migration is, but into a table that others write too, and all or nothing.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use iceberg::spec::{TableMetadata, Transform};
 use tokio::sync::mpsc;
 
 use super::committer::Finished;
 use super::load_commit::Landing;
 use super::{Ending, Execution, survey_of};
 use crate::error::{Error, Kind, Result};
-use crate::hive::Source;
 use crate::journal::Outcome;
 use crate::model::{Failure, FailureCode, Load, ObjectStatus, Run, TableName, UnitResult};
-use crate::plan::{Base, Judgement, Survey, judge};
-use crate::record::{Record, loaded};
+use crate::plan::judge;
+use crate::record::Record;
 use crate::schema::Target;
-use crate::table::{Site, Table};
-
-/// The top-level columns whose own values partition the table.
-fn identity_columns(table: &TableMetadata) -> Vec<String> {
-    let fields = table.default_partition_spec().fields().iter().filter(|field| field.transform == Transform::Identity);
-    fields
-        .filter_map(|field| Some(table.current_schema().as_struct().field_by_id(field.source_id)?.name.clone()))
-        .collect()
-}
 
 impl Execution {
-    pub(super) async fn plan_load(&self, run: &Run, name: &TableName, load: &Load) -> Result<(Survey, Judgement)> {
-        let catalog = self.host.catalog(&name.catalog)?;
-        let (mut taken, mut identities, mut base) = (HashSet::new(), Vec::new(), None);
-        let mut site = Site::kept_by(catalog.keeper());
-        match Table::load(catalog.clone(), name).await? {
-            Some(table) => {
-                let metadata = table.metadata();
-                identities = identity_columns(metadata);
-                base = Some(Base::of(&table)?);
-                if load.watching {
-                    taken = loaded::read(&table).await?;
-                }
-            }
-            None if load.create => site = Site::of(&*catalog, name).await?,
-            None => return Err(Table::not_found(name)),
-        }
-        let source =
-            Source::of_files(&run.source, self.host.source_store(&run.source)?, load, &taken, &identities).await?;
-        let survey = Survey { base, site, ..self.inspector(run, source.into(), None)?.survey(None).await? };
-        let judgement = judge(&survey, &run.settings);
-        Ok((survey, judgement))
-    }
-
     pub(super) async fn load(&self, run: &Run, name: &TableName, load: &Load) -> Result<Ending> {
         let survey = survey_of(&self.host, run)?;
         let judgement = judge(&survey, &run.settings);
@@ -88,8 +53,11 @@ impl Execution {
                     .map(|input| input.object.uri.clone())
                     .collect();
                 let spill = self.host.home.private_folder("spill")?;
-                match landing.land(files, inputs, self.budget, spill).await {
-                    Ok(snapshot) => return self.record_commit(results.iter(), snapshot).map(|()| Ending::Succeeded),
+                match landing.land(files, inputs, self.budget, spill, &self.meter.cancelled).await {
+                    Ok(Some(snapshot)) => {
+                        return self.record_commit(results.iter(), snapshot).map(|()| Ending::Succeeded);
+                    }
+                    Ok(None) => Ok(Ending::Cancelled),
                     Err(error) => Err(error),
                 }
             }

@@ -6,15 +6,17 @@ use std::sync::Arc;
 
 use iceberg::TableUpdate;
 use iceberg::spec::TableMetadata;
+use tokio_util::sync::CancellationToken;
 
 use super::Host;
 use crate::config::Budget;
 use crate::error::{Error, Kind, Result};
+use crate::journal::Journal;
 use crate::maintain::retype;
 use crate::model::{DataFile, Load, LoadMode, TableName};
 use crate::plan::{Judgement, Survey};
 use crate::record::loaded;
-use crate::store::Scope;
+use crate::store::{Scope, location};
 use crate::table::paths::Paths;
 use crate::table::{Catalog, Change, HeadFile, Keeper, Maintenance, NewSnapshot, Table};
 
@@ -22,6 +24,7 @@ const TRIES: u32 = 20;
 
 pub struct Landing<'a> {
     catalog: Arc<dyn Catalog>,
+    journal: Arc<Journal>,
     run: &'a str,
     load: &'a Load,
     judgement: &'a Judgement,
@@ -77,6 +80,7 @@ impl<'a> Landing<'a> {
         let landing = Self {
             next: Table::draft(catalog.clone(), name, next),
             catalog,
+            journal: host.journal.clone(),
             run,
             load,
             judgement,
@@ -94,17 +98,19 @@ impl<'a> Landing<'a> {
         }
     }
 
-    /// `inputs` are the URIs of the files that were read. Returns the snapshot's id and its number of new files.
+    /// `inputs` are the URIs of the files that were read. Returns the snapshot's id and its number of new files, or
+    /// `None` if it was `cancelled` before a commit was sent.
     pub async fn land(
         &mut self,
         added: Vec<DataFile>,
         inputs: Vec<String>,
         budget: Budget,
         spill: PathBuf,
-    ) -> Result<(i64, usize)> {
+        cancelled: &CancellationToken,
+    ) -> Result<Option<(i64, usize)>> {
         let spec_id = self.next.metadata().default_partition_spec_id();
         let mut added = added.into_iter().map(|file| (spec_id, file)).collect::<Vec<_>>();
-        let Some(found) = &self.found else { return self.create(added, inputs).await };
+        let Some(found) = &self.found else { return self.create(added, inputs).await.map(Some) };
         let touched = added.iter().map(|(_, file)| file.partition.clone()).collect::<HashSet<_>>();
         let rewrites = self.judgement.schema_changes.iter().any(|change| change.rewrites);
         let must_read = rewrites || self.load.mode != LoadMode::Append || self.judgement.settings.in_place;
@@ -132,13 +138,20 @@ impl<'a> Landing<'a> {
         };
         let seen = leaving(&files);
         if rewrites {
-            let kept = files.iter().filter(|file| !is_replaced(file)).cloned().collect();
+            // A delete file of another partitioning may apply to the partitions that stay.
+            let stays =
+                |file: &&HeadFile| !is_replaced(file) || file.is_delete_file && self.load.mode != LoadMode::Overwrite;
+            let kept = files.iter().filter(stays).cloned().collect();
             let folder = Paths::of(self.next.metadata()).run_folder(self.run);
-            added.extend(retype(found, &self.next, kept, folder, budget, spill).await?);
+            let retyped = cancelled.run_until_cancelled(retype(found, &self.next, kept, folder, budget, spill)).await;
+            added.extend(retyped.transpose()?.unwrap_or_default());
         }
 
         let mut table = Table::open(self.catalog.clone(), &found.name).await?;
         for attempt in 1.. {
+            if cancelled.is_cancelled() {
+                return Ok(None);
+            }
             let identity = |table: &TableMetadata| {
                 (table.uuid(), table.current_schema_id(), table.last_column_id(), table.default_partition_spec_id())
             };
@@ -164,6 +177,7 @@ impl<'a> Landing<'a> {
                 .iter()
                 .map(|file| &file.file.path)
                 .filter(|path| !removed.contains(*path))
+                .map(|path| location::spelling(path))
                 .collect::<HashSet<_>>();
             if let Some((_, twice)) = added.iter().find(|(_, file)| live.contains(&file.path)) {
                 return Err(Error::refused(format!("nothing was loaded: {} is in {} already", twice.path, table.name))
@@ -189,7 +203,7 @@ impl<'a> Landing<'a> {
                         .filter(|uri| self.load.watching && uri.starts_with(&format!("{own_folder}/loaded-")));
                     // The commit stands, and a list that stays behind harms nobody.
                     let _ = table.store().delete(outdated.into_iter().collect()).await;
-                    return Ok((id, added.len()));
+                    return Ok(Some((id, added.len())));
                 }
             }
             tokio::time::sleep(std::time::Duration::from_millis(fastrand::u64(..50 * u64::from(attempt)))).await;
@@ -216,7 +230,7 @@ impl<'a> Landing<'a> {
     ) -> Result<(i64, Vec<TableUpdate>)> {
         let mut remembered = Vec::new();
         if self.load.watching {
-            let mut uris = loaded::read(table).await?;
+            let mut uris = loaded::read(table, &self.journal).await?;
             if !inputs.iter().all(|uri| uris.insert(uri.clone())) {
                 return Err(conflict(&table.name, "loaded some of these files"));
             }
@@ -237,7 +251,7 @@ impl<'a> Landing<'a> {
         if self.in_doubt {
             return;
         }
-        if !crate::store::location::is_managed(&folder)
+        if !location::is_managed(&folder)
             && let Ok(listing) = store.list(&folder, Scope::Tree).await
         {
             let _ = store.delete(listing.objects.into_iter().map(|object| object.uri).collect()).await;

@@ -9,6 +9,7 @@ mod crew;
 mod host;
 mod load;
 mod load_commit;
+mod load_plan;
 mod meter;
 mod notify;
 mod planning;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::batch::Report;
-use super::{Batch, Begun, Host, begin, execute};
+use super::{Batch, Begun, Host, begin, execute, notify};
 use crate::error::{Error, Kind, Result};
-use crate::model::{Run, TableName};
+use crate::model::{Failure, Run, RunType, State, TableName};
 use crate::record::Migration;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
@@ -22,7 +22,7 @@ pub async fn keep_syncing(
     let mut last = execute(host, first).await?;
     report(Ok(&last));
     let Some(destination) = last.destination.clone() else { return Ok(last) };
-    let mut ended = Instant::now();
+    let (mut ended, mut settings) = (Instant::now(), last.settings.clone());
     while let Some(order) = host.journal.watch(&destination)?.filter(|order| order.id == watch) {
         if ended.elapsed() < Duration::from_secs(order.every_seconds) {
             tokio::time::sleep(LOOK_INTERVAL).await;
@@ -30,8 +30,14 @@ pub async fn keep_syncing(
         }
         // Opened anew each time, so that it picks up fresh credentials.
         let host = Arc::new(Host::open(host.home.clone())?);
-        let begun = match last.settings.load {
-            Some(_) => begin::load(&host, destination.clone(), last.settings.clone(), last.limits).await,
+        // A table that has been there and is gone was dropped or renamed, and must not come back in the same place.
+        if let Some(load) = settings.load.as_mut().filter(|load| load.create)
+            && (last.migration_stats.snapshots_committed > 0 || host.table(&destination).await.is_ok())
+        {
+            (load.create, load.required) = (false, false);
+        }
+        let begun = match settings.load {
+            Some(_) => begin::load(&host, destination.clone(), settings.clone(), last.limits).await,
             None => {
                 let options = begin::Options { limits: last.limits, spark: last.spark.clone(), ..Default::default() };
                 begin::sync(&host, destination.clone(), options).await
@@ -47,6 +53,7 @@ pub async fn keep_syncing(
                 if last.settings.load.is_none() {
                     end_watch_if_closed(&host, &destination).await?;
                 }
+                journal_refusal(&host, &destination, error).await?;
             }
         }
         ended = Instant::now();
@@ -80,7 +87,8 @@ pub async fn keep_syncing_all(host: &Arc<Host>, batch: Batch, watch: &str, repor
             Ok(begun) => batch.add(host, begun).map(drop),
             Err(error) => {
                 report(Err(&error));
-                end_watch_if_closed(host, &destination).await
+                end_watch_if_closed(host, &destination).await?;
+                journal_refusal(host, &destination, error).await
             }
         };
         let tables = futures::stream::iter(watched.into_iter().map(Ok));
@@ -88,6 +96,24 @@ pub async fn keep_syncing_all(host: &Arc<Host>, batch: Batch, watch: &str, repor
         batch.drain(host, report).await?;
         ended = Instant::now();
     }
+}
+
+/// Nobody reads a watch's log, so a run that could not even begin is journalled as failed, once for each cause.
+async fn journal_refusal(host: &Host, destination: &TableName, error: Error) -> Result<()> {
+    let (journal, failure) = (&host.journal, Failure::from(error));
+    let is_news =
+        |run: &Run| run.state.has_ended() && run.failure_reason.as_ref().is_none_or(|known| known.code != failure.code);
+    let latest = journal.latest(&destination.to_string())?.filter(is_news);
+    let Some((latest, _)) = latest.zip(journal.watch(destination)?) else { return Ok(()) };
+    let run_type = if latest.settings.load.is_some() { RunType::Load } else { RunType::Sync };
+    let run = Run::new(run_type, latest.source, latest.destination, latest.settings);
+    // Another run has just begun, and will tell of its own.
+    let Ok(_lock) = journal.begin(&run) else { return Ok(()) };
+    let failed = journal.update(&run.migration_id, |run| {
+        run.end(State::Failed, Some(failure));
+        Ok(())
+    })?;
+    notify::if_needed(host, failed).await.map(drop)
 }
 
 async fn end_watch_if_closed(host: &Host, destination: &TableName) -> Result<()> {

@@ -14,28 +14,63 @@ use crate::store::{Listing, Scope, Store, location};
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
-impl Source {
-    /// `identity_columns` partition the table. A file that lacks one takes its value from a `key=value` folder on its path.
-    pub async fn of_files(
-        name: &SourceName,
-        store: Store,
-        load: &Load,
-        loaded: &HashSet<String>,
-        identity_columns: &[String],
-    ) -> Result<Self> {
-        let mut objects = matching(&store, load).await.map_err(Error::on_source)?;
-        objects.retain(|uri, _| !loaded.contains(uri));
-        let keys = identity_columns
-            .iter()
-            .filter(|key| objects.keys().any(|uri| value_on_path(uri, key).is_some()))
-            .collect::<Vec<_>>();
-        let mut partitions = BTreeMap::<_, Vec<_>>::new();
-        for (uri, object) in objects {
-            let values = keys.iter().map(|key| value_on_path(&uri, key).unwrap_or(partition_name::NULL_VALUE.into()));
-            partitions.entry(partition_name::join(&keys, &values.collect::<Vec<_>>())).or_default().push(object);
+/// What a load's paths match.
+#[derive(Default)]
+pub struct Files {
+    /// By URI, so that a file which is named twice comes once.
+    objects: BTreeMap<String, Object>,
+    /// The keys of the `key=value` folders below those that were named, outermost first.
+    pub keys_below: Vec<String>,
+}
+
+impl Files {
+    /// A folder or a pattern takes nothing from `own_folders`, or a table would be fed its own rows.
+    pub async fn find(store: &Store, load: &Load, loaded: &HashSet<String>, own_folders: &[String]) -> Result<Self> {
+        let (mut lister, mut files) = (Lister { store, listings: HashMap::new() }, Self::default());
+        for path in &load.paths {
+            let (mut matched, mut root) = (lister.named(path).await?, path.as_str());
+            if matched.is_empty() && path.contains(WILDCARDS) {
+                (matched, root) = lister.globbed(path).await?;
+            }
+            let is_own = |uri: &str| own_folders.iter().any(|folder| location::contains(folder, uri));
+            matched.retain(|object| object.uri == *path || !is_own(&object.uri));
+            // A watched path is empty until its first file arrives.
+            if matched.is_empty() && !load.watching {
+                return Err(Error::new(Kind::NotFound, format!("no file matches {path}"))
+                    .hint("Check the path. The table is as it was."));
+            }
+            for object in matched.into_iter().filter(|object| !loaded.contains(&object.uri)) {
+                let folders = location::below(root, &object.uri).and_then(|below| below.rsplit_once('/'));
+                for (key, _) in folders.unwrap_or_default().0.split('/').filter_map(folder::key_and_value) {
+                    if !files.keys_below.iter().any(|known| folded(known) == folded(&key)) {
+                        files.keys_below.push(key);
+                    }
+                }
+                files.objects.insert(object.uri.clone(), object);
+            }
         }
-        let keys = keys.into_iter().map(|key| Field::optional(key, SourceType::Leaf(Leaf::Text))).collect();
-        Ok(Self {
+        Ok(files)
+    }
+
+    /// Those of `columns` for which a `key=value` folder on some file's path has a value.
+    pub fn keys_among(&self, mut columns: Vec<String>) -> Vec<String> {
+        let pairs = self.objects.keys().flat_map(|uri| uri.rsplit('/').skip(1).filter_map(folder::key_and_value));
+        let keys = pairs.map(|(key, _)| folded(&key)).collect::<HashSet<_>>();
+        columns.retain(|column| keys.contains(&folded(column)));
+        columns
+    }
+}
+
+impl Source {
+    /// A file that lacks a column of `keys` takes its value from a `key=value` folder on its path.
+    pub fn of_files(name: &SourceName, store: Store, files: &Files, keys: &[String]) -> Self {
+        let mut partitions = BTreeMap::<_, Vec<_>>::new();
+        for (uri, object) in &files.objects {
+            let values = keys.iter().map(|key| value_on_path(uri, key).unwrap_or(partition_name::NULL_VALUE.into()));
+            partitions.entry(partition_name::join(keys, &values.collect::<Vec<_>>())).or_default().push(object.clone());
+        }
+        let keys = keys.iter().map(|key| Field::optional(key, SourceType::Leaf(Leaf::Text))).collect();
+        Self {
             name: name.clone(),
             store,
             location: name.to_string(),
@@ -45,31 +80,13 @@ impl Source {
             layout: Layout::Files(partitions),
             filter: None,
             include_strays: false,
-        })
+        }
     }
 }
 
 fn value_on_path(uri: &str, key: &str) -> Option<String> {
     let mut pairs = uri.rsplit('/').skip(1).filter_map(folder::key_and_value);
     pairs.find(|(found, _)| folded(found) == folded(key)).map(|(_, value)| value)
-}
-
-/// By URI, so that a file which is named twice comes once.
-async fn matching(store: &Store, load: &Load) -> Result<BTreeMap<String, Object>> {
-    let (mut lister, mut found) = (Lister { store, listings: HashMap::new() }, BTreeMap::new());
-    for path in &load.paths {
-        let mut matched = lister.named(path).await?;
-        if matched.is_empty() && path.contains(WILDCARDS) {
-            matched = lister.globbed(path).await?;
-        }
-        // A watched path is empty until its first file arrives.
-        if matched.is_empty() && !load.watching {
-            return Err(Error::new(Kind::NotFound, format!("no file matches {path}"))
-                .hint("Check the path. The table is as it was."));
-        }
-        found.extend(matched.into_iter().map(|object| (object.uri.clone(), object)));
-    }
-    Ok(found)
 }
 
 /// Lists each folder once, however many paths lead into it.
@@ -90,16 +107,27 @@ impl Lister<'_> {
 
     /// The file of exactly this name, or the data in the folder of this name.
     async fn named(&mut self, path: &str) -> Result<Vec<Object>> {
-        if let Some(parent) = location::ancestors(path).next().filter(|parent| *parent != "file://") {
-            let objects = &self.list(parent, false).await?.objects;
-            if let Ok(at) = objects.binary_search_by(|object| object.uri.as_str().cmp(path)) {
-                return Ok(vec![objects[at].clone()]);
-            }
+        let parent = location::ancestors(path).next().filter(|parent| *parent != "file://");
+        let file_in = |listing: &Listing| {
+            let at = listing.objects.binary_search_by(|object| object.uri.as_str().cmp(path)).ok()?;
+            Some(vec![listing.objects[at].clone()])
+        };
+        if let Some(file) = parent.and_then(|parent| file_in(self.listings.get(&(parent.into(), false))?)) {
+            return Ok(file);
         }
-        Ok(self.list(path, true).await?.objects.iter().filter(|object| is_data(object)).cloned().collect())
+        // A role that may list a folder often may not list the one above it.
+        match (self.data_in(path).await?, parent) {
+            (data, Some(parent)) if data.is_empty() => Ok(file_in(self.list(parent, false).await?).unwrap_or(data)),
+            (data, _) => Ok(data),
+        }
     }
 
-    async fn globbed(&mut self, path: &str) -> Result<Vec<Object>> {
+    async fn data_in(&mut self, folder: &str) -> Result<Vec<Object>> {
+        Ok(self.list(folder, true).await?.objects.iter().filter(|object| is_data(object)).cloned().collect())
+    }
+
+    /// The data in each file and each folder that matches, and the folder in which the wildcards begin.
+    async fn globbed<'p>(&mut self, path: &'p str) -> Result<(Vec<Object>, &'p str)> {
         let wrong = |cause: &str| Error::refused(format!("{path} is not a valid pattern: {cause}")).hint("Correct it.");
         let root = location::ancestors(path).find(|folder| !folder.contains(WILDCARDS) && *folder != "file://");
         let root = root.ok_or_else(|| wrong("its bucket or its first folder has a wildcard"))?;
@@ -108,6 +136,16 @@ impl Lister<'_> {
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         let matches = |uri: &str| location::below(root, uri).is_some_and(|path| pattern.matches_with(path, options));
         let listing = self.list(root, rest.contains('/') || rest.contains("**")).await?;
-        Ok(listing.objects.iter().filter(|object| is_data(object) && matches(&object.uri)).cloned().collect())
+        let is_taken = |object: &&Object| matches(&object.uri) || location::ancestors(&object.uri).any(matches);
+        let mut found =
+            listing.objects.iter().filter(|object| is_data(object)).filter(is_taken).cloned().collect::<Vec<_>>();
+        let unlisted = listing
+            .folders
+            .iter()
+            .filter(|folder| matches(folder) && !location::is_hidden(location::last_segment(folder)));
+        for folder in unlisted.cloned().collect::<Vec<_>>() {
+            found.extend(self.data_in(&folder).await?);
+        }
+        Ok((found, root))
     }
 }

@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 pub use discover::{LISTINGS_AT_ONCE, Partition};
 pub use entry::{BACKUP, CUTOVER_MARK, Entry};
+pub use files::Files;
 use filter::Filter;
 pub use glue::GlueTable;
 use projection::Projection;

@@ -21,11 +21,13 @@ pub enum Cached {
     Verification,
     /// A unit that a verify found damaged, by the URI of its last file: whether it took a deep one to see that.
     Damage,
+    /// The files that watching loads have taken, with the URI of the list that says so.
+    Loaded,
 }
 
 impl Cached {
     fn name(self) -> &'static str {
-        ["manifest", "unit-summary", "unit-record", "set-aside", "verification", "damage"][self as usize]
+        ["manifest", "unit-summary", "unit-record", "set-aside", "verification", "damage", "loaded"][self as usize]
     }
 }
 

@@ -1,6 +1,7 @@
 -- `subject` is the destination, or the source of a mere plan.
 CREATE TABLE runs (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, subject TEXT NOT NULL, run TEXT NOT NULL);
 CREATE INDEX runs_by_subject ON runs (subject, number);
+CREATE INDEX migrations_by_subject ON runs (subject, number) WHERE run ->> 'type' <> 'load';
 
 CREATE TABLE surveys (run TEXT PRIMARY KEY, survey TEXT NOT NULL);
 CREATE TABLE partitions (run TEXT, name TEXT, plan TEXT NOT NULL, PRIMARY KEY (run, name)) WITHOUT ROWID;

@@ -54,9 +54,10 @@ impl Journal {
         runs.into_iter().map(|run| self.settled(run)).collect()
     }
 
-    /// Newest first: the latest `limit` runs, and the latest of every subject however old it is.
+    /// Newest first: the latest `limit` runs, and however old they are, every subject's latest and its latest but for loads.
     pub fn recent_runs(&self, limit: usize) -> Result<Vec<Run>> {
         let query = "SELECT run FROM runs WHERE number IN (SELECT max(number) FROM runs GROUP BY subject
+            UNION SELECT max(number) FROM runs WHERE run ->> 'type' <> 'load' GROUP BY subject
             UNION SELECT number FROM (SELECT number FROM runs ORDER BY number DESC LIMIT ?1)) ORDER BY number DESC";
         self.documents(query, [limit as i64])?.into_iter().map(|run| self.settled(run)).collect()
     }

@@ -12,6 +12,8 @@ pub struct Watch {
     /// Names the lock that its process holds.
     pub id: String,
     pub every_seconds: u64,
+    /// What a load watches. Empty for a sync.
+    pub paths: Vec<String>,
 }
 
 impl Journal {

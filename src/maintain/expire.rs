@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::model::text::{count, counted, duration};
-use crate::store::location;
+use crate::store::location::{self, spelling};
 use crate::table::paths::Paths;
 use crate::table::{Change, Retention, Table};
 
@@ -24,11 +24,6 @@ pub struct Expiry {
     pub files_left: u64,
     #[serde(skip)]
     doomed: Vec<String>,
-}
-
-/// One file can be spelled `s3a://` in one manifest and `s3://` in another.
-fn spelling(uri: &str) -> String {
-    location::normalize(uri).unwrap_or_else(|_| uri.into())
 }
 
 async fn referred_to(table: &Table, snapshots: Vec<SnapshotRef>) -> Result<HashSet<String>> {

@@ -139,15 +139,11 @@ fn propose_shape(
                 "--allow-rewrite rewrites the table's files under the new type, in the same commit.",
             ));
         }
-        let mut used = shape
-            .spec
-            .fields()
-            .iter()
-            .map(|field| field.source_id)
-            .chain(shape.order.fields.iter().map(|field| field.source_id));
-        if let Some(id) = used.find(|&id| schema.field_by_id(id).is_none()) {
+        let mut used =
+            base.partition_sources.iter().copied().chain(shape.order.fields.iter().map(|field| field.source_id));
+        if let Some(id) = used.find(|&id| base.schema.field_by_id(id).is_some() && schema.field_by_id(id).is_none()) {
             let cause = format!(
-                "{} would be rewritten, and partitions or sorts the table",
+                "{} would be rewritten, and sorts the table or has partitioned it",
                 base.schema.name_by_field_id(id).unwrap_or_default()
             );
             return Err(blocker(cause, "Load into a new table."));

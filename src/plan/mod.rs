@@ -18,4 +18,4 @@ pub use judge::{BYTES_PER_REQUEST, Judgement, judge};
 pub use objects::Verdicts;
 pub use pack::pack;
 pub use seen::Inspected;
-pub use survey::{Base, PartitionPlan, Survey, Tally};
+pub use survey::{Base, PartitionPlan, SchemaUse, Survey, Tally};

@@ -53,6 +53,8 @@ pub struct Base {
     pub rows: u64,
     pub shape: Shape,
     pub name_mapping: Option<NameMapping>,
+    /// The columns of every partitioning that it has had.
+    pub partition_sources: Vec<i32>,
 }
 
 impl Base {
@@ -71,6 +73,11 @@ impl Base {
             rows: 0,
             shape: Shape::of_table(metadata),
             name_mapping: table.name_mapping()?,
+            partition_sources: metadata
+                .partition_specs_iter()
+                .flat_map(|spec| spec.fields())
+                .map(|field| field.source_id)
+                .collect(),
         })
     }
 }

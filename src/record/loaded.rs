@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Kind, Result};
+use crate::journal::{Cached, Journal};
 use crate::model::random_id;
 use crate::table::Table;
 use crate::table::paths::Paths;
@@ -25,8 +26,14 @@ pub fn location(table: &Table) -> Option<&String> {
     table.metadata().properties().get(PROPERTY)
 }
 
-pub async fn read(table: &Table) -> Result<HashSet<String>> {
+/// The journal keeps a copy, since no snapshot refers to the file, and a service may remove it as an orphan.
+pub async fn read(table: &Table, journal: &Journal) -> Result<HashSet<String>> {
     let Some(uri) = location(table) else { return Ok(HashSet::new()) };
+    let owner = table.metadata().uuid().to_string();
+    let copy = journal.cached::<(String, HashSet<String>)>(&owner, Cached::Loaded, PROPERTY)?;
+    if let Some((_, uris)) = copy.filter(|(of, _)| of == uri) {
+        return Ok(uris);
+    }
     let hint =
         format!("Restore it. Unsetting the property {PROPERTY} instead loads every file that the paths match again.");
     let blame = |error: Error| error.about("the list of files already loaded").hint(&hint).on_destination();
@@ -34,7 +41,7 @@ pub async fn read(table: &Table) -> Result<HashSet<String>> {
     let stored = json.and_then(|json| serde_json::from_slice::<Stored>(&json).ok());
     match stored.ok_or_else(|| blame(Error::new(Kind::Corrupt, format!("{uri} is damaged"))))? {
         Stored { version: newer, .. } if newer > VERSION => Err(Error::newer_format(uri, newer, VERSION)),
-        stored => Ok(stored.uris),
+        Stored { uris, .. } => journal.cache(&owner, Cached::Loaded, [(PROPERTY, (uri, &uris))]).map(|()| uris),
     }
 }
 

@@ -20,9 +20,14 @@ impl Service {
             settings.flags().into_iter().map(|flag| if flag == "--in-place" { "--register".into() } else { flag });
         action.arguments.extend(load.paths.iter().cloned().chain(load.flags()).chain(flags));
         action.arguments.extend(every_seconds.map(|seconds| format!("--every={seconds}s")));
+        let paths = load.paths.clone();
         let settings = Settings { load: Some(Load { watching: every_seconds.is_some(), ..load }), ..settings };
-        let work =
-            self.repeating(&destination, every_seconds, begin::load(&self.host, destination.clone(), settings, limits));
+        let work = self.repeating(
+            &destination,
+            every_seconds,
+            paths,
+            begin::load(&self.host, destination.clone(), settings, limits),
+        );
         self.write(action.flag("--yes", true), work, |(begun, _)| Some(&begun.run)).await
     }
 }

@@ -10,7 +10,7 @@ use crate::model::{Limits, Run, Settings, SourceName, Spark, State, TableName, r
 pub fn standing_order(every_seconds: u64) -> Result<Watch> {
     match every_seconds {
         0 => Err(Error::new(Kind::Usage, "--every is at least 1s")),
-        _ => Ok(Watch { id: format!("watch-{}", random_id(12)), every_seconds }),
+        _ => Ok(Watch { id: format!("watch-{}", random_id(12)), every_seconds, paths: Vec::new() }),
     }
 }
 
@@ -48,7 +48,12 @@ impl Service {
             .flag("--discard-foreign", options.discard_foreign);
         action.arguments.extend(every_seconds.map(|seconds| format!("--every={seconds}s")));
         action.arguments.extend(options.spark.iter().flat_map(Spark::flags));
-        let work = self.repeating(&destination, every_seconds, begin::sync(&self.host, destination.clone(), options));
+        let work = self.repeating(
+            &destination,
+            every_seconds,
+            Vec::new(),
+            begin::sync(&self.host, destination.clone(), options),
+        );
         self.write(action, work, |(begun, _)| Some(&begun.run)).await
     }
 
@@ -57,9 +62,17 @@ impl Service {
         &self,
         destination: &TableName,
         every_seconds: Option<u64>,
+        paths: Vec<String>,
         begin: impl Future<Output = Result<Begun>>,
     ) -> Result<(Begun, Option<String>)> {
-        let watch = every_seconds.map(standing_order).transpose()?;
+        let watch = every_seconds.map(standing_order).transpose()?.map(|watch| Watch { paths, ..watch });
+        // The new order takes the place of the old one.
+        if let Some((new, old)) = watch.as_ref().zip(self.host.journal.live_watch(destination)?)
+            && let Some(path) = old.paths.iter().find(|path| !new.paths.contains(path))
+        {
+            return Err(Error::refused(format!("a load into {destination} is watching {path} already"))
+                .hint("A table has one watch. Name that path too, or end it with `hiberg cancel`."));
+        }
         let begun = begin.await?;
         watch.iter().try_for_each(|watch| self.host.journal.set_watch(destination, watch))?;
         Ok((begun, watch.map(|watch| watch.id)))

@@ -40,6 +40,11 @@ pub fn normalize(uri: &str) -> Result<String> {
     })
 }
 
+/// For comparing files of a table: one can be `s3a://` in one manifest and `s3://` in another.
+pub fn spelling(uri: &str) -> String {
+    normalize(uri).unwrap_or_else(|_| uri.into())
+}
+
 /// The URI of a folder that an operator typed, which may be a relative path.
 pub fn resolve(typed: &str) -> Result<String> {
     match Place::of(typed) {

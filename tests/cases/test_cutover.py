@@ -304,3 +304,60 @@ def test_the_dialog_lists_views_crawlers_and_grants_or_says_that_it_cannot(compl
     told = completed.hiberg(*completed.forward).stderr
     assert "crawlers could not be listed" in told and "HTTP 403 not allowed" in told and "dummy-token" not in told
     assert completed.pointers() == [source.database]
+
+
+def test_a_watching_load_is_ended_first(completed):
+    migration = completed.migration
+    migration.hiberg("load", migration.dest.name, f"s3://{migration.dest.bucket}/landing", "--every=1h", "--yes")
+    try:
+        completed.hiberg.refuses(*completed.forward, saying="hiberg cancel")
+    finally:
+        migration.run("cancel")
+    completed.hiberg(*completed.forward)
+
+
+def test_the_way_back_ends_though_the_backup_was_dropped_midway(completed):
+    before = completed.hive()
+    completed.hiberg(*completed.forward)
+    assert completed.kill_after(2, completed.back)
+    completed.migration.refuses("verify", saying="cut-over")
+    completed.glue.delete_table(DatabaseName=completed.source.database, Name="events_hive_backup")
+    completed.hiberg(*completed.back)
+    completed.is_as_before(before)
+
+
+def test_an_overwritten_entry_says_where_the_table_is(completed):
+    location = completed.dest.load().location()
+    completed.hiberg(*completed.forward)
+    completed.glue.update_table(DatabaseName=completed.source.database, TableInput=completed.source.entry)
+    for command in (completed.back, completed.forward):
+        completed.hiberg.refuses(*command, saying=f"{location}/metadata")
+
+
+def test_a_delete_is_not_tried_again_after_an_undo(completed):
+    before, gate = completed.hive(), Gate()
+
+    def throttle_late(call, send):
+        gate.reached.set()
+        gate.opened.wait(60)
+        return refuse(400, "ThrottlingException")(call, send)
+
+    completed.proxy.on("DeleteTable", throttle_late, times=1)
+    forward = completed.hiberg.spawn(*completed.forward)
+    gate.wait()
+    completed.migration.elsewhere().hiberg(*completed.back)
+    gate.open()
+    assert forward.wait() == 1
+    completed.is_as_before(before)
+
+
+def test_a_registrys_schema_is_copied_without_its_columns(completed):
+    def refer(reply):
+        reply["Table"]["StorageDescriptor"]["SchemaReference"] = {"SchemaVersionId": "a" * 36}
+
+    completed.proxy.on(
+        "GetTable", amend(refer), when=lambda call: call.arguments["DatabaseName"] == completed.source.database
+    )
+    completed.hiberg(*completed.forward)
+    (backup,) = (call.arguments["TableInput"]["StorageDescriptor"] for call in completed.proxy.seen("CreateTable")[-1:])
+    assert "SchemaReference" in backup and "Columns" not in backup

@@ -264,3 +264,80 @@ def test_a_job_file_loads_several_tables_and_one_failure_stops_no_other(local):
     job.write_text(text + 'mod = "overwrite"\n')
     local.hiberg.refuses("load", "--job", job, "--yes", saying=["number 2", "mode"])
     local.dest.holds([1, 2])
+
+
+def test_a_former_key_comes_from_the_path_under_any_partitioning(local):
+    local.source.declare({"id": "bigint"}, {"day": "date"})
+    local.source.write("day=2024-01-01/a", [1])
+    local.start("--partition-by=month(day)")
+    local.run("complete", "--yes")
+    file = local.source.write("day=2024-02-02/b", [2])
+    assert "only in their paths" in load(local, file, "--register", exits=1).stderr
+    load(local, file, "--schema-evolution=compatible")
+    local.dest.holds([(1, dt.date(2024, 1, 1)), (2, dt.date(2024, 2, 2))])
+
+
+@pytest.mark.parametrize("flags", [[], ["--register"], ["--partition-by=bucket(2, id)"]])
+def test_a_created_table_has_the_keys_that_its_files_lack(local, flags):
+    for day in (1, 2):
+        local.source.write(f"id={day}/day={day}/a", [day])
+    load(local, local.source.folder, "--create", *flags)
+    assert local.dest.types() == {"id": "long", "day": "string"}
+    assert sorted(local.dest.rows()) == [(1, "1"), (2, "2")]
+
+
+def test_a_pattern_takes_the_folders_that_it_matches_but_not_the_tables_own(local):
+    for id_, path in enumerate(("a", "more/b", "more/deeper/c", "_temporary/d")):
+        local.source.write(path, [id_])
+    load(local, local.source.folder / "*", "--create", "--location", local.source.folder / "table")
+    load(local, local.source.folder / "*/*")
+    local.dest.holds([0, 1, 2, 1, 2])
+
+
+def test_files_with_no_rows_overwrite_nothing(local):
+    load(local, local.source.write("a", [1]), "--create")
+    assert "would empty" in load(local, local.source.write("none", []), "--mode=overwrite", exits=1).stderr
+    local.dest.holds([1])
+
+
+def test_a_file_that_another_engine_spells_otherwise_is_not_registered_again(local):
+    file = local.source.write("a.parquet", {"theirs": [1]})
+    local.dest.create_foreign().add_files([str(file)])
+    assert "already" in load(local, file, "--register", exits=1).stderr
+
+
+def test_a_column_that_has_ever_partitioned_the_table_is_not_rewritten(local):
+    load(local, local.source.write("a", {"id": [1], "d": decimals(5, 1, "1.5")}), "--create", "--partition-by=d")
+    sql(local, "ALTER TABLE {t} DROP PARTITION FIELD d")
+    finer = local.source.write("b", {"id": [2], "d": decimals(6, 2, "2.25")})
+    done = load(local, finer, "--schema-evolution=compatible", "--allow-rewrite", exits=1)
+    assert "has partitioned it" in done.stderr
+
+
+def test_a_cancel_stops_a_rewrite_of_the_table(aws):
+    load(aws, aws.source.write("a", {"d": decimals(5, 1, "1.5")}), "--create")
+    aws.proxy.on("GetObject", gate := Gate(), when=lambda call: call.bucket == aws.dest.bucket and "/data/" in call.key)
+    finer = aws.source.write("b", {"d": decimals(6, 2, "2.25")})
+    load(aws, finer, "--schema-evolution=compatible", "--allow-rewrite", "--detach")
+    gate.wait()
+    aws.ends("cancelled", "cancel")
+    gate.open()
+    aws.dest.holds([Decimal("1.5")])
+
+
+def test_a_watch_is_not_displaced_and_outlives_its_list_but_not_its_table(local):
+    local.source.write("x/a", [1])
+    other = local.source.write("y/a", [9])
+    load(local, local.source.folder / "x", "--create", "--every=1s")
+    try:
+        assert "watching" in load(local, other, "--every=1s", exits=1).stderr
+        until(lambda: sum(run["state"] == "succeeded" for run in local.hiberg.json("list")) > 1)
+        os.unlink(local.dest.load().properties["hiberg.loaded-files"].removeprefix("file://"))
+        os.rename(local.source.write("b", [2]), local.source.folder / "x/b")
+        until(lambda: len(local.dest.rows()) == 2)
+        local.dest.holds([1, 2])
+        local.dest.catalog.drop_table((local.dest.database, local.dest.table))
+        assert local.reaches("failed")["failureReason"]["code"] == "resourceNotFound"
+        assert not local.dest.exists()
+    finally:
+        local.run("cancel")

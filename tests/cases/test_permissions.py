@@ -71,8 +71,15 @@ def test_only_a_cut_over_is_granted_writes_to_the_source(aws_shops):
 
     reads = {"glue:GetTable", "glue:GetPartitions", "s3:ListBucket", "s3:GetObject", "s3:GetLifecycleConfiguration"}
     assert on_source() == reads
-    more = ["GetTables", "CreateTable", "UpdateTable", "BatchCreatePartition", "BatchDeletePartition", "GetCrawlers"]
-    assert on_source("--cutover") - reads == {"lakeformation:ListPermissions", *(f"glue:{name}" for name in more)}
+    assert "glue:DeleteTable" not in on_source("--cutover")
+    aws_shops.start()
+    aws_shops.run("complete", "--yes")
+    iam = Enforcer(documents(aws_shops, "--cutover")["migration"], principal=MOTO)
+    aws_shops.proxy.on("", iam)
+    aws_shops.run("cutover", "--yes")
+    aws_shops.hiberg("cutover", "--undo", aws_shops.source.name, "--yes")
+    assert iam.denied == []
+    assert [grant for grant in iam.unused() if grant[0].startswith("CutOver")] == []
 
 
 def test_each_identity_gets_a_policy_of_its_own(aws_shops):

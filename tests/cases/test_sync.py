@@ -5,6 +5,7 @@ import pytest
 
 from support.proxy import refuse
 from support.sources import SHOP_ROWS, noise
+from support.waiting import until
 
 
 def row_counts(migration):
@@ -214,3 +215,18 @@ def test_a_tagged_snapshot_does_not_expire(shops):
         shops.sync()
     assert sorted(shops.dest.rows(snapshot_id=first)) == SHOP_ROWS
     assert shops.dest.stored() == shops.dest.referenced()
+
+
+def test_a_repeated_sync_that_cannot_begin_fails_in_sight(aws_shops):
+    told = aws_shops.hiberg.folder / "told"
+    aws_shops.hiberg.configure(f'notify-command = "cat >> {told}"')
+    aws_shops.start()
+    aws_shops.sync("--every=2s")
+    try:
+        aws_shops.proxy.on("GetTable", refuse(400, "ExpiredTokenException"))
+        assert aws_shops.reaches("failed")["failureReason"]["code"].endswith("Permissions")
+        until(lambda: told.exists() and '"failed"' in told.read_text())
+        aws_shops.proxy.heal()
+        aws_shops.reaches("succeeded")
+    finally:
+        aws_shops.run("cancel")

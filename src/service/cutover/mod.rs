@@ -23,6 +23,11 @@ impl Service {
             ))
             .hint("Point its readers at the Iceberg table's own name."));
         }
+        if self.host.journal.live_watch(table)?.is_some() {
+            let name = shell_word(&table.to_string()).into_owned();
+            return Err(Error::refused(format!("a load keeps watching for {table}, whose name is about to change"))
+                .hint(format!("End it with `hiberg cancel {name}`, and begin it under the new name afterwards.")));
+        }
         Ok(Entries { aws: self.host.aws(&table.catalog)? })
     }
 
@@ -177,7 +182,7 @@ impl Service {
         let (table, migration, names) = self.completed(&asked.table, backup_name.as_deref()).await?;
         let table_uuid = table.metadata().uuid();
         let source = entries.check_forward(&names, table_uuid).await?;
-        entries.back_up(&names, &source, table_uuid).await?;
+        entries.back_up(&names, &source, table.metadata()).await?;
         // After the backup, which can take minutes, so that the listing is as late as it can be.
         let (left_behind, _) = self.compare_with_complete(&table, &migration, &source).await?;
         asked.ensure_nothing_is_left(&names, &left_behind)?;

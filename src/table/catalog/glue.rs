@@ -91,8 +91,16 @@ impl Catalog for GlueCatalog {
 
     async fn load(&self, name: &TableName) -> Result<Option<Stored>> {
         let Some(entry) = self.entry(name).await? else { return Ok(None) };
-        let location = metadata_location(&entry).ok_or_else(|| {
-            Error::refused("it is not an Iceberg table").hint("Name the migration's destination, not its source.")
+        let says_iceberg = entry
+            .parameters()
+            .and_then(|all| all.get("table_type"))
+            .is_some_and(|of| of.eq_ignore_ascii_case("iceberg"));
+        let location = metadata_location(&entry).ok_or_else(|| match says_iceberg {
+            true => Error::refused("its entry names no metadata file, as while a cut-over holds it")
+                .hint("If `hiberg cutover` or its --undo was interrupted, run that again."),
+            false => {
+                Error::refused("it is not an Iceberg table").hint("Name the migration's destination, not its source.")
+            }
         })?;
         Stored::read(&self.store, location).await.map(Some)
     }

@@ -65,6 +65,10 @@ class Enforcer:
 
     def _needs(self, call):
         given = call.arguments
+        if call.service == "lakeformation":
+            return [("lakeformation:ListPermissions", "*", {})]
+        if call.operation in ("GetCrawlers", "GetDatabases"):
+            return [(f"glue:{call.operation}", f"arn:aws:glue:{call.region}:{ACCOUNT}:catalog", {})]
         if call.service == "glue":
             database = given.get("DatabaseName") or given["Name"]
             table = given.get("TableInput", given).get("Name") or given.get("TableName")

@@ -52,7 +52,8 @@ impl BoardScreen {
     }
 
     fn renew(&mut self, round: u64, world: &World) {
-        let runs = world.board.runs.iter().filter(|run| run.run_type != RunType::Load && world.board.is_latest(run));
+        let mut seen = std::collections::HashSet::new();
+        let runs = world.board.runs.iter().filter(|run| run.run_type != RunType::Load && seen.insert(&run.destination));
         let runs = runs.filter(|run| !crate::console::board::was_dropped(run));
         let rows = runs.filter_map(|run| {
             let table = run.destination.clone()?;
