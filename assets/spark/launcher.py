@@ -22,7 +22,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from py4j.protocol import Py4JError, Py4JJavaError
-from pyspark import AccumulatorParam, InheritableThread, SparkContext, SparkFiles, TaskContext
+from pyspark import AccumulatorParam, InheritableThread, SparkContext, SparkFiles
 
 SHIPPED = "hiberg-worker"
 # Batches that come within this many seconds share a job, which keeps the driver's work for each of them small.
@@ -55,22 +55,32 @@ class Answers(AccumulatorParam):
         return value1
 
 
-def run_worker(installed: str | None, batch: dict[str, Any]) -> dict[str, Any]:
+def passing_failure(output: str) -> str | None:
+    """A disk or a network that failed one worker may serve another."""
+    for reply in map(json.loads, re.findall(r'^{"id":\d+,"error":.*', output, re.MULTILINE)):
+        if reply["error"]["kind"] == "io":
+            return " ".join(reply["error"]["message"].split())
+    return None
+
+
+def run_worker(installed: str | None, threads: int, batch: dict[str, Any]) -> dict[str, Any]:
     """Runs on an executor. An exception makes Spark try the batch again, elsewhere if it can."""
-    task, environment = TaskContext.get(), dict(os.environ)
+    environment = dict(os.environ)
     if "SPARK_LOCAL_DIRS" in environment:
         environment["TMPDIR"] = environment["SPARK_LOCAL_DIRS"].split(",")[0]
-    command = [installed or SparkFiles.get(SHIPPED), "worker", f"--threads={task.cpus() if task else 1}"]
+    command = [installed or SparkFiles.get(SHIPPED), "worker", f"--threads={threads}"]
     cannot_run = "hiberg cannot run there ({}). Install a build that can, and name it in spark.hiberg.worker"
     try:
         done = subprocess.run(command, input=batch["input"].encode(), capture_output=True, env=environment)
     except OSError as error:
         cause = cannot_run.format(error)
     else:
+        output, said = done.stdout.decode(), " ".join(done.stderr.decode(errors="replace").split())[:2000]
         if done.returncode == 0:
-            return {"batch": batch["batch"], "output": done.stdout.decode()}
-        said = " ".join(done.stderr.decode(errors="replace").split())[:2000]
-        if said.startswith("error: "):
+            cause = passing_failure(output) or ""
+            if not cause:
+                return {"batch": batch["batch"], "output": output}
+        elif said.startswith("error: "):
             cause = said[len("error: ") :]
         elif done.returncode == -9:
             cause = "hiberg was killed, as it is when memory runs out. Raise spark.executor.memoryOverhead"
@@ -102,13 +112,14 @@ def reporting(line: Line, work: Callable[[], object]) -> None:
 
 def serve(spark: SparkContext, line: Line, folder: str) -> None:
     installed = spark.getConf().get("spark.hiberg.worker")
+    cores_of_a_task = int(spark.getConf().get("spark.task.cpus") or 1)
     if not installed:
         spark.addFile(os.path.join(folder, SHIPPED))
     answers: Any = spark.accumulator(line, Answers())
     waiting: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
 
     def on_executor(batches: Iterable[dict[str, Any]]) -> list[None]:
-        answers.add([run_worker(installed, batch) for batch in batches])
+        answers.add([run_worker(installed, cores_of_a_task, batch) for batch in batches])
         return []
 
     def job_of(batches: list[dict[str, Any]]) -> Callable[[], object]:
@@ -122,7 +133,6 @@ def serve(spark: SparkContext, line: Line, folder: str) -> None:
             reporting(line, job_of(batches))
 
     def count_slots() -> None:
-        cores_of_a_task = int(spark.getConf().get("spark.task.cpus") or 1)
         while True:
             line.send("slots", max(1, spark.defaultParallelism // cores_of_a_task))
             time.sleep(1)

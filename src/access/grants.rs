@@ -105,10 +105,20 @@ impl Needs {
         statements
     }
 
+    /// What writing the table's files takes, without committing them.
+    pub(super) fn destination_data(&self) -> Vec<Statement> {
+        let (actions, table) = (["s3tables:GetTableData", "s3tables:PutTableData"], vec![self.table.name.as_str()]);
+        [self.destination_storage(), vec![self.in_table_bucket("WriteTableData", &actions, table)]].concat()
+    }
+
     pub(super) fn fence(&self) -> Vec<Statement> {
         let Some(writer) = &self.writer else { return Vec::new() };
         let End { region, glue, folders, settings } = &self.destination;
-        let writers = [writer.clone()].into_iter().chain(settings.s3.role_arn.clone()).collect::<Vec<_>>();
+        let writers = [writer.clone()]
+            .into_iter()
+            .chain(settings.s3.role_arn.clone())
+            .chain(self.extras.worker_role.clone())
+            .collect::<Vec<_>>();
         let in_glue = ["glue:UpdateTable", "glue:DeleteTable", "glue:BatchDeleteTable", "glue:CreateTableOptimizer"];
         let in_s3_tables = [
             "s3tables:UpdateTableMetadataLocation",

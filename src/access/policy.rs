@@ -16,6 +16,8 @@ pub struct Extras {
     pub in_place: bool,
     pub cutover: bool,
     pub browse: bool,
+    /// The role of the machines that Spark's workers run on.
+    pub worker_role: Option<String>,
 }
 
 /// The source or the destination.
@@ -99,6 +101,8 @@ impl Needs {
         if let [only] = &mut policies[..] {
             only.name = "migration".into();
         }
+        let of_workers = |role| policy("workers", role, [self.source_storage(), self.destination_data()].concat());
+        policies.extend(self.extras.worker_role.clone().and_then(of_workers));
         policies.extend(policy("fence", "every other role, or the organization, until Complete".into(), self.fence()));
         policies
     }

@@ -31,14 +31,28 @@ fn first_metadata(location: String) -> Result<TableMetadata> {
     Ok(TableMetadataBuilder::new(schema, spec, order, location, FormatVersion::V2, [mark].into())?.build()?.metadata)
 }
 
-/// `folder` is the destination's location, unless the catalog chooses that.
-pub async fn run(catalog: Arc<dyn Catalog>, destination: &TableName, folder: Option<&str>) -> Result<Vec<Check>> {
+/// `folder` is the destination's location, unless the catalog chooses that. `roots` hold the source.
+pub async fn run(
+    catalog: Arc<dyn Catalog>,
+    destination: &TableName,
+    folder: Option<&str>,
+    roots: &[String],
+) -> Result<Vec<Check>> {
     let name = name_beside(destination);
+    // Such a table is not dropped either: some servers delete a dropped table's whole folder.
+    let ensure_outside = |table: &Table| {
+        let place = location::spelling(table.metadata().location());
+        roots.iter().find(|root| location::overlap(&place, root)).map_or(Ok(()), |root| {
+            Err(Error::refused(format!("the catalog has put {name} in {place}, which overlaps the source at {root}"))
+                .hint("Unregister that empty table in a way that deletes no files, and give a --location."))
+        })
+    };
     let first = first_metadata(folder.map(|folder| format!("{folder}/hiberg-trial")).unwrap_or_default())?;
     if let Some(left) = Table::load(catalog.clone(), &name).await? {
         if !left.metadata().properties().contains_key(MARK) {
             return Err(Error::refused(format!("{name} exists, and is not hiberg's")).hint("Rename it to try writes."));
         }
+        ensure_outside(&left)?;
         remove(&left).await?;
     }
     let created = Table::create(catalog.clone(), &name, first.clone()).await;
@@ -53,6 +67,7 @@ pub async fn run(catalog: Arc<dyn Catalog>, destination: &TableName, folder: Opt
         checks.push(Check::new("destination: commit", Status::Skipped, "that takes a table"));
         return Ok(checks);
     };
+    ensure_outside(&table)?;
     let updates = vec![TableUpdate::SetProperties { updates: [(MARK.into(), "changed".into())].into() }];
     let committed = table.commit(&Change { updates, ..Change::on(table.metadata()) }).await;
     checks.push(Check::of("destination: commit", &committed, |()| "changed it".into()));

@@ -59,6 +59,8 @@ impl Verify {
         let draw = async {
             loop {
                 tokio::time::sleep(Duration::from_millis(250)).await;
+                let news = std::mem::take(&mut *crate::model::locked(&progress.news));
+                news.iter().for_each(|line| bar.suspend(|| output::note(line)));
                 bar.set_position(progress.done.load(Relaxed) * 1000 / progress.total.load(Relaxed).max(1));
             }
         };

@@ -15,11 +15,13 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 use wire::{Reply, Task};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::model::{Spark, SparkApplication, json};
 
 /// Small enough to keep every slot busy to the end, and to lose little when a worker dies.
 const BATCHES_FOR_A_SLOT: u64 = 8;
+/// A task costs most of a second whatever its size, and a lone unit's reading, computing and writing do not overlap.
+const LIGHTEST_BATCH: u64 = 256 << 20;
 const HEAVIEST_BATCH: u64 = 512 << 20;
 /// An object takes about as long as this many more bytes would.
 const OBJECT_WEIGHT: u64 = 64 << 10;
@@ -78,7 +80,9 @@ impl Cluster {
 
     /// What a batch should weigh, where all of them together weigh `total`.
     pub async fn batch_weight(&self, total: u64) -> Result<u64> {
-        Ok((total / (self.driver().await?.slots() * BATCHES_FOR_A_SLOT)).min(HEAVIEST_BATCH))
+        let share = total / self.driver().await?.slots();
+        let fitting = (share / BATCHES_FOR_A_SLOT).clamp(LIGHTEST_BATCH, HEAVIEST_BATCH).min(share);
+        Ok(self.spark.batch_size()?.unwrap_or(fitting))
     }
 
     /// Returns once the application has ended, and its tasks with it.
@@ -90,6 +94,16 @@ impl Cluster {
 
     pub fn for_job(self: &Arc<Self>, job: &impl Serialize) -> Result<Remote> {
         Ok(Remote { cluster: self.clone(), job: serde_json::to_string(job)?.into() })
+    }
+}
+
+/// Its own hint is for the operator's machine.
+fn of_a_worker(error: Error) -> Error {
+    match error.about("on a Spark worker") {
+        error if error.kind == Kind::Denied => {
+            error.hint("Workers need credentials of their own: no profile, key or vended credential is sent to them.")
+        }
+        error => error,
     }
 }
 
@@ -113,7 +127,7 @@ impl Remote {
         }
         let result = |reply: Reply<R>| {
             (self.cluster.observer)(Notice::Moved(reply.bytes_read, reply.bytes_written));
-            reply.result.ok_or_else(|| reply.error.unwrap_or_else(|| garbled(&"a line has no result")))
+            reply.result.ok_or_else(|| reply.error.map_or_else(|| garbled(&"a line has no result"), of_a_worker))
         };
         replies.into_iter().map(result).collect()
     }

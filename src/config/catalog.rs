@@ -164,6 +164,7 @@ impl CatalogConfig {
         let is_s3_tables = host.is_some_and(|host| host.starts_with("s3tables.") && host.contains(".amazonaws.com"));
         if self.catalog_type == CatalogType::Rest && is_s3_tables {
             (self.catalog_type, self.uri, self.signing_name) = (CatalogType::S3Tables, None, None);
+            (self.headers, self.vended_credentials, self.prefix) = Default::default();
         }
         self
     }

@@ -131,7 +131,16 @@ impl CatalogConfig {
 
     fn flaw_in_authentication(&self) -> Option<Flaw> {
         let (has_secret, has_password) = (self.client_secret.is_some(), self.password.is_some());
+        let is_in_the_clear = |(name, value): (&String, &String)| {
+            let words = ["auth", "cookie", "key", "token", "secret", "password"];
+            words.iter().any(|word| name.to_lowercase().contains(word)) && Secret::parse(value).is_none()
+        };
         let rules = [
+            rule(
+                "headers",
+                self.headers.iter().any(is_in_the_clear),
+                &format!("holds a credential: {}", Secret::NOT_A_REFERENCE),
+            ),
             rule("client-id", self.client_id.is_some() && !has_secret, "needs a `client-secret`"),
             rule("token", self.token.is_some() && (has_secret || has_password), "is a second way to log in"),
             rule("password", has_password && has_secret, "is a second way to log in"),

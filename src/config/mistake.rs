@@ -41,6 +41,12 @@ impl Document<'_> {
 
     pub fn unreadable(&self, cause: &toml::de::Error) -> Error {
         let (offset, message) = (cause.span().map_or(0, |span| span.start), cause.message().trim());
+        // Text in the wrong place may be a secret.
+        if let Some((_, expected)) =
+            message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once(", expected "))
+        {
+            return self.at(offset, &format!("invalid type: string, expected {expected}"));
+        }
         // serde gives the valid names in its message and in no other way.
         let unknown =
             [("unknown field `", "key"), ("unknown variant `", "value")].into_iter().find_map(|(lead, what)| {

@@ -85,7 +85,11 @@ impl Execution {
             None => self.own_hands(run, &claim.table, target)?,
             Some(cluster) => {
                 let total = weight(run.planning_stats.bytes_planned, run.planning_stats.objects_planned);
-                Hands::Remote(self.rewriting_job(cluster, run, survey, &claim.table, target)?, total)
+                Hands::Remote(
+                    self.rewriting_job(cluster, run, survey, &claim.table, target)?,
+                    total,
+                    claim.table.store().clone(),
+                )
             }
         };
         let feed = self.feed_all(run, survey, hands, record, sender);

@@ -11,13 +11,14 @@ use super::Meter;
 use super::committer::{Finished, Swap};
 use crate::cluster::{Remote, weight};
 use crate::error::Result;
-use crate::model::{Unit, UnitResult};
+use crate::model::{Object, Unit, UnitResult};
 use crate::rewrite::Rewriter;
+use crate::store::Store;
 
 pub enum Hands {
     Here(Arc<Rewriter>),
-    /// With the weight of all that there is to rewrite.
-    Remote(Remote, u64),
+    /// With the weight of all that there is to rewrite, and the table's store.
+    Remote(Remote, u64, Store),
 }
 
 pub struct Crew {
@@ -28,6 +29,18 @@ pub struct Crew {
     /// The units that wait to fill a worker's batch.
     batch: Vec<(Unit, Option<Arc<Swap>>)>,
     batch_weight: u64,
+}
+
+/// A worker with another key, endpoint or disk writes files that only it can read. One file tells for its whole batch.
+async fn readable(results: Vec<UnitResult>, store: &Store) -> Result<Vec<UnitResult>> {
+    if let Some(file) = results.iter().find_map(|result| result.files.first()) {
+        let object = Object { uri: file.path.clone(), etag: String::new(), size: file.bytes };
+        store.read(&object, file.bytes.saturating_sub(1)..file.bytes).await.map_err(|error| {
+            let error = error.about("a file that a worker wrote cannot be read from here, so it was not committed");
+            error.hint("Give the workers the same store, and the same SSE-C key, as this machine.").on_destination()
+        })?;
+    }
+    Ok(results)
 }
 
 impl Crew {
@@ -49,7 +62,7 @@ impl Crew {
                     drop(memory);
                 });
             }
-            Hands::Remote(remote, total) => {
+            Hands::Remote(remote, total, _) => {
                 self.batch_weight += weight(unit.bytes_to_read(), (unit.objects.len() + unit.kept_inputs.len()) as u64);
                 self.batch.push((unit, swap));
                 if self.batch_weight >= remote.cluster.batch_weight(*total).await? {
@@ -70,7 +83,7 @@ impl Crew {
     async fn send_batch(&mut self) -> Result<()> {
         let batch = std::mem::take(&mut self.batch);
         self.batch_weight = 0;
-        let (Hands::Remote(remote, _), false) = (&self.hands, batch.is_empty()) else { return Ok(()) };
+        let (Hands::Remote(remote, _, store), false) = (&self.hands, batch.is_empty()) else { return Ok(()) };
         let room = remote.cluster.admit().await?;
         while self.meter.paused.load(Relaxed) {
             tokio::time::sleep(Duration::from_millis(100)).await;
@@ -78,8 +91,9 @@ impl Crew {
         let (remote, meter, results) = (remote.clone(), self.meter.clone(), self.results.clone());
         let source_rows = batch.iter().flat_map(|(unit, _)| &unit.objects).map(|(_, rows)| rows).sum();
         let (units, swaps): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+        let store = store.clone();
         self.running.spawn(async move {
-            match remote.run::<Unit, UnitResult>(units).await {
+            match async { readable(remote.run(units).await?, &store).await }.await {
                 Err(error) => drop(results.send(Err(error)).await),
                 Ok(rewritten) => {
                     meter.rows_rewritten.fetch_add(source_rows, Relaxed);

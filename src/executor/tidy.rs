@@ -36,7 +36,7 @@ impl Claim {
         unreferenced.retain(|uri| paths.is_ours(uri));
         table.store().delete(unreferenced).await.map_err(Error::on_destination)?;
         if sweep {
-            table.store().abort_uploads(&paths.data_prefix()).await.map_err(Error::on_destination)?;
+            table.store().abort_uploads_if_allowed(&paths.data_prefix()).await.map_err(Error::on_destination)?;
         }
         Ok(())
     }

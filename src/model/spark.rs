@@ -42,6 +42,17 @@ impl Spark {
                     return wrong(message, "Write it as in spark.executor.instances=20.");
                 }
                 Some(key) if names_a_secret(key) => return wrong(format!("{key} is a secret"), elsewhere),
+                Some(key)
+                    if setting
+                        .split("-D")
+                        .skip(1)
+                        .any(|property| names_a_secret(property.split('=').next().unwrap_or_default())) =>
+                {
+                    return wrong(format!("{key} sets a property that is a secret"), elsewhere);
+                }
+                Some(key @ "spark.default.parallelism") => {
+                    return wrong(format!("{key} cannot be set"), "hiberg sizes its batches by the cluster's cores.");
+                }
                 Some(key @ ("spark.master" | "spark.submit.deployMode")) => {
                     let hint = "The driver runs beside hiberg, in client mode, and --spark-master names the master.";
                     return wrong(format!("{key} cannot be set"), hint);
@@ -49,7 +60,18 @@ impl Spark {
                 Some(_) => {}
             }
         }
-        Ok(Self { master: master.into(), conf })
+        let spark = Self { master: master.into(), conf };
+        spark.batch_size().map(|_| spark)
+    }
+
+    /// The bytes for one task, if the operator has chosen that.
+    pub fn batch_size(&self) -> Result<Option<u64>> {
+        const KEY: &str = "spark.hiberg.batchSize";
+        let given = self.conf.iter().rev().find_map(|setting| setting.strip_prefix(KEY)?.strip_prefix('='));
+        given
+            .map(super::text::parse_size)
+            .transpose()
+            .map_err(|cause| Error::new(Kind::Usage, format!("{KEY}: {cause}")))
     }
 
     /// The flags that make the same choice.
@@ -62,7 +84,10 @@ impl Spark {
 fn names_a_secret(key: &str) -> bool {
     let key = key.to_lowercase();
     let only_refers = [".secretkeyref.", ".secrets."].iter().any(|reference| key.contains(reference));
-    !only_refers && ["secret", "password", "token", "key", "credential"].iter().any(|word| key.ends_with(word))
+    let name = key.rsplit('.').next().unwrap_or_default();
+    let only_refers =
+        only_refers || ["file", "path", "provider", "keytab", "pullsecrets"].iter().any(|end| name.ends_with(end));
+    !only_refers && ["secret", "passw", "token", "key", "credential"].iter().any(|word| name.contains(word))
 }
 
 impl std::fmt::Display for SparkApplication {

@@ -193,9 +193,11 @@ fn never_null(survey: &Survey, used: &[usize], table: &Schema) -> HashSet<String
     paths
 }
 
-/// Files that a load only reads may lie anywhere.
+/// Files that a load only reads may lie anywhere, but for a new table of a server's: a failed load drops that again,
+/// and some servers then delete its whole folder.
 pub fn guarded_roots<'a>(survey: &'a Survey, settings: &Settings) -> &'a [String] {
-    if settings.load.is_none() || settings.in_place { &survey.roots } else { &[] }
+    let may_be_dropped = survey.base.is_none() && survey.site.keeper == Keeper::Server;
+    if settings.load.is_none() || settings.in_place || may_be_dropped { &survey.roots } else { &[] }
 }
 
 /// The table's location, and what is wrong with it or with the place for the reports.

@@ -7,7 +7,7 @@ use super::{Action, Service};
 use crate::error::{Error, Result};
 use crate::executor::{Claim, begin};
 use crate::model::text::{counted, moment, some_of};
-use crate::model::{Closure, Run, State, TableName, random_id};
+use crate::model::{Closure, Run, SourceName, State, TableName, random_id};
 use crate::record::{Migration, Status};
 use crate::store::location;
 use crate::table::paths::Paths;
@@ -156,7 +156,12 @@ impl Service {
             return Ok(());
         }
         let roots = async { self.host.source(&migration.source, &migration.settings, None).await?.discover().await };
-        let roots = roots.await.map(|found| found.roots).unwrap_or_default();
+        let roots = match (roots.await, &migration.source) {
+            (Ok(found), _) => found.roots,
+            (Err(_), SourceName::Folder(uri)) => vec![uri.clone()],
+            (Err(error), _) if error.kind == crate::error::Kind::NotFound => Vec::new(),
+            (Err(error), _) => return Err(error.about(format!("{} may lie over its source", table.name))),
+        };
         let folder = location::normalize(table.metadata().location())?;
         match roots.iter().find(|root| location::overlap(&folder, root)) {
             None => Ok(()),
@@ -184,8 +189,11 @@ impl Service {
             self.close(destination, Closure::Delete)?;
             self.host.journal.uncache_all(&table.metadata().uuid().to_string())?;
             let (count, paths) = (files.len() as u64, Paths::of(table.metadata()));
-            let deleted =
-                table.store().delete(files).await.and(table.store().abort_uploads(&paths.data_prefix()).await);
+            let deleted = table
+                .store()
+                .delete(files)
+                .await
+                .and(table.store().abort_uploads_if_allowed(&paths.data_prefix()).await);
             deleted.map(|()| count).map_err(|error| {
                 error.about(format!("{destination} is dropped, but not all its files are deleted")).hint(format!(
                     "Delete what begins with {} by hand, and its files in {}.",

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::{Action, Service};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Notice};
 use crate::config::Budget;
 use crate::error::{Error, Result};
 use crate::journal::Cached;
-use crate::model::{Limits, Spark, TableName, random_id};
+use crate::model::{Limits, Spark, TableName, locked, random_id};
 use crate::record::{Migration, Record, Status};
 use crate::rewrite::Engine;
 use crate::table::Table;
@@ -94,7 +94,13 @@ impl Service {
     async fn verify_on(&self, spark: Spark, verifier: &Verifier<'_>, limits: Limits) -> Result<Verification> {
         let (table, source) = (verifier.table, &verifier.source);
         let log = self.host.home.private_folder("logs")?.join(format!("verify-{}-spark.log", random_id(12)));
-        let cluster = Cluster::new(spark, format!("hiberg verify {}", table.name), log, drop);
+        let progress = verifier.progress.clone();
+        let tell = move |notice| match notice {
+            Notice::Waiting(Some(reason)) => locked(&progress.news).push(format!("waiting: {reason}")),
+            Notice::Started(application) => locked(&progress.news).push(format!("Spark started {application}")),
+            _ => {}
+        };
+        let cluster = Cluster::new(spark, format!("hiberg verify {}", table.name), log, tell);
         let job = Job::new(Work::Compare { target: verifier.target().into() }, &source.store, table.store(), limits);
         let job = job.seeing([&source.location, &Paths::of(table.metadata()).data_folder()]);
         let verification = verifier.verify(Some(Comparer::Remote(cluster.for_job(&job)?))).await;

@@ -92,6 +92,7 @@ impl Aws {
 
     /// No profile and no access key is among them. The region and the endpoint are the ones in use here, if S3 has been used.
     pub(super) fn settings_for_workers(&self) -> CatalogConfig {
+        let s3_endpoint = self.given_s3_endpoint();
         let (login, loaded, own) = (self.settings.s3_login(), self.s3_session.loaded(), self.settings.clone());
         CatalogConfig {
             region: loaded.and_then(SdkConfig::region).map(Region::to_string).or(login.region),
@@ -99,7 +100,7 @@ impl Aws {
             role_arn: login.role_arn,
             external_id: login.external_id,
             session_name: login.session_name,
-            s3: Login { endpoint: own.s3.endpoint.or(std::env::var("AWS_ENDPOINT_URL_S3").ok()), ..Default::default() },
+            s3: Login { endpoint: s3_endpoint, ..Default::default() },
             requester_pays: own.requester_pays,
             sse: own.sse,
             sse_key: own.sse_key,
@@ -108,10 +109,14 @@ impl Aws {
         }
     }
 
+    fn given_s3_endpoint(&self) -> Option<String> {
+        let given = self.settings.s3.endpoint.clone().or(self.settings.endpoint.clone());
+        given.or(std::env::var("AWS_ENDPOINT_URL_S3").ok())
+    }
+
     async fn s3_endpoint(&self) -> Result<Option<String>> {
         let of_all = self.s3_session.config().await?.endpoint_url().map(str::to_owned);
-        let given = self.settings.s3.endpoint.clone().or(self.settings.endpoint.clone());
-        Ok(given.or(std::env::var("AWS_ENDPOINT_URL_S3").ok()).or(of_all))
+        Ok(self.given_s3_endpoint().or(of_all))
     }
 
     /// Stand-ins for S3 are addressed by path, and many refuse the checksums that S3 itself takes.

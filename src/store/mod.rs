@@ -160,6 +160,14 @@ impl Store {
         futures::stream::iter(uris).map(delete).buffer_unordered(32).try_collect().await
     }
 
+    /// Credentials that a catalog vends may allow neither finding nor aborting them. They are no part of any table.
+    pub async fn abort_uploads_if_allowed(&self, prefix: &str) -> Result<()> {
+        match self.abort_uploads(prefix).await {
+            Err(error) if error.kind == Kind::Denied && error.http_status == Some(403) => Ok(()),
+            other => other,
+        }
+    }
+
     /// Aborts the unfinished multipart uploads whose URIs begin with `prefix`.
     pub async fn abort_uploads(&self, prefix: &str) -> Result<()> {
         match Place::of(prefix)? {

@@ -27,6 +27,8 @@ use crate::table::Table;
 pub struct Progress {
     pub done: AtomicU64,
     pub total: AtomicU64,
+    /// What Spark has to say, until someone has shown it.
+    pub news: std::sync::Mutex<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

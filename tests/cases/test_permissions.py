@@ -82,6 +82,14 @@ def test_only_a_cut_over_is_granted_writes_to_the_source(aws_shops):
     assert [grant for grant in iam.unused() if grant[0].startswith("CutOver")] == []
 
 
+def test_workers_may_write_files_past_the_fence_and_commit_nothing(aws_shops):
+    role = "arn:aws:iam::123456789012:role/emr"
+    found = documents(aws_shops, f"--worker-role={role}")
+    actions = {action for statement in found["workers"]["Statement"] for action in statement["Action"]}
+    assert {"s3:GetObject", "s3:PutObject"} <= actions and not [name for name in actions if name.startswith("glue:")]
+    assert role in str(found["fence"])
+
+
 def test_each_identity_gets_a_policy_of_its_own(aws_shops):
     role, key = "arn:aws:iam::123456789012:role/mover", "arn:aws:kms:us-east-1:123456789012:key/dummy"
     aws_shops.hiberg.configure(f'[catalogs.lake]\nrole-arn = "{role}"\nsse = "aws:kms"\nsse-key = "{key}"')

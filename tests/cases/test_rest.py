@@ -11,7 +11,7 @@ import pytest
 from support import rest as support
 from support.console import Console
 from support.product import BINARY, Hiberg
-from support.proxy import Gate, lose_answer, lose_request
+from support.proxy import Gate, Proxy, amend, lose_answer, lose_request, refuse
 from support.rest import CLIENT_SECRET, Front, is_commit
 from support.sources import SHOP_ROWS, parquet
 
@@ -172,7 +172,44 @@ def test_a_table_that_the_server_puts_over_the_source_is_neither_written_nor_dro
     run = rest.hiberg.json("start", f"s3://{rest.dest.bucket}/lake/events/data", rest.dest.name, exits=1)
     assert "overlaps the source" in run["failureReason"]["detail"]
     rest.refuses("delete", "--yes", saying="could delete the source")
+    with contextlib.closing(Proxy(seaweed.s3_url)) as proxy:
+        rest.hiberg.env["AWS_ENDPOINT_URL"] = proxy.url
+        proxy.on("ListObjects", refuse(400, "ExpiredToken"))
+        rest.refuses("delete", "--yes", saying="could delete the source")
+    rest.hiberg.env["AWS_ENDPOINT_URL"] = seaweed.s3_url
+    assert "overlaps" in rest.hiberg("doctor", f"s3://{rest.dest.bucket}/lake", "rest:lake.other", exits=1).stdout
     assert seaweed.s3.get_object(**where)["Body"].read() == parquet([1])
+
+
+def test_a_load_makes_no_table_over_its_own_files(rest, seaweed):
+    where = {"Bucket": rest.dest.bucket, "Key": "lake/events/data/a.parquet"}
+    seaweed.s3.put_object(**where, Body=parquet([1]))
+    rest.hiberg.env["AWS_ENDPOINT_URL"] = seaweed.s3_url
+    done = rest.run("load", "s3://{Bucket}/{Key}".format(**where), "--create", "--yes", exits=1)
+    assert "overlaps the source" in done.stderr
+    assert seaweed.s3.get_object(**where)["Body"].read() == parquet([1])
+
+
+def test_credentials_that_cannot_abort_uploads_still_end_a_migration(rest, front):
+    front.on("", amend(lambda token: token.update(expires_in="3599")), when=lambda call: "oauth" in call.target)
+    front.store.on("ListMultipartUploads AbortMultipartUpload", refuse(403, "AccessDenied"))
+    front.store.on("PutObject", refuse(403, "AccessDenied"), times=1, when=lambda call: call.key.endswith(".parquet"))
+    rest.ends("failed", "start")
+    assert rest.sync()["warnings"] == [] and "hiberg.claim" not in rest.dest.load().properties
+    rest.run("delete", "--yes")
+
+
+def test_encryption_that_the_server_asks_for_is_not_ignored(rest, front):
+    asks = amend(lambda config: config["overrides"].update({"s3.sse.type": "custom"}))
+    front.on("", asks, when=lambda call: "/v1/config" in call.target)
+    assert "encryption `custom`" in rest.run("start", exits=1).stderr
+    assert front.store.seen("PutObject") == []
+
+
+@pytest.mark.parametrize("headers", ['{ Authorization = "Bearer hush" }', '{ X-Api-Key = "hush" }', '"Cookie: hush"'])
+def test_a_secret_header_is_given_by_reference(hiberg, headers):
+    hiberg.configure(f'[catalogs.rest]\ntype = "rest"\nuri = "http://127.0.0.1:9"\nheaders = {headers}')
+    assert "hush" not in hiberg.refuses("list", saying="line 4")
 
 
 def test_nested_namespaces_are_made_and_listed_page_by_page(rest, front):

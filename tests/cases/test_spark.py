@@ -11,7 +11,8 @@ import pytest
 
 from support.console import Console
 from support.product import BINARY
-from support.sources import SHOP_ROWS, noise
+from support.proxy import refuse
+from support.sources import SHOP_ROWS, noise, parquet
 from support.spark import Spark, processes_of_session
 from support.waiting import until
 
@@ -37,7 +38,9 @@ def status_when(migration, condition):
 def test_a_table_starts_and_is_verified_on_spark_and_syncs_locally(aws_shops, spark):
     hiberg = aws_shops.hiberg
     hiberg.env["AWS_SECRET_ACCESS_KEY"] = secret = "a-secret-that-no-file-may-hold"
-    run = aws_shops.start(*spark.flags())
+    is_data = lambda call: call.key.endswith(".parquet")  # noqa: E731
+    aws_shops.proxy.on("PutObject", refuse(400, "IncompleteBody"), times=1, when=is_data)
+    run = aws_shops.start(*spark.flags("local[2,2]"))
     assert run["sparkApplication"]["id"].startswith("local-")
     stats = run["migrationStats"]
     assert (stats["objectsMigrated"], stats["rowsRewritten"]) == (6, 6) and stats["bytesRead"] > 0
@@ -75,6 +78,17 @@ def test_of_several_attempts_one_is_committed_and_policies_hold(shops, spark):
     assert shops.dest.stored() == shops.dest.referenced()
     assert (run["migrationStats"]["objectsSkipped"], run["migrationStats"]["rowsMigrated"]) == (1, 3)
     assert shops.objects("skipped") == ["junk"]
+
+
+def test_files_that_only_their_worker_can_read_are_not_committed(hiberg, minio, spark):
+    minio.s3.create_bucket(Bucket="keyed")
+    minio.s3.put_object(Bucket="keyed", Key="hive/a", Body=parquet([1]))
+    hiberg.env |= {"SSL_CERT_FILE": str(minio.authority), "LAKE": "a" * 32}
+    hiberg.configure(f'[catalogs.glue]\ns3.endpoint = "{minio.url}"\nsse = "customer"\nsse-key = "env:LAKE"')
+    flags = spark.flags(script=f"export LAKE={'b' * 32}; worker")
+    run = hiberg.json("start", "s3://keyed/hive", "local:lake.t", "--location=s3://keyed/lake", *flags, exits=1)
+    assert "cannot be read from here" in run["failureReason"]["detail"]
+    assert run["migrationStats"]["snapshotsCommitted"] == 0
 
 
 def held(shops, spark, *flags):
@@ -180,6 +194,8 @@ def test_a_missing_or_silent_spark_is_named(shops, spark):
         (["--engine=spark", "--spark-master=yarn", "--spark-conf=hush"], "spark.NAME=VALUE"),
         (["--engine=spark", "--spark-master=yarn", "--spark-conf=spark.hadoop.fs.s3a.secret.key=hush"], "is a secret"),
         (["--engine=spark", "--spark-master=yarn", "--spark-conf=spark.executorEnv.AWS_SESSION_TOKEN=hush"], "secret"),
+        (["--engine=spark", "--spark-master=yarn", "--spark-conf=spark.executorEnv.LAKE_KEY_B64=hush"], "secret"),
+        (["--engine=spark", "--spark-master=yarn", "--spark-conf=spark.x.javaOptions=-Da.secretKey=hush"], "secret"),
         (["--engine=spark", "--spark-master=yarn", "--spark-conf=spark.submit.deployMode=cluster"], "client mode"),
     ],
 )

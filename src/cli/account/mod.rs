@@ -101,6 +101,9 @@ pub struct Policy {
     /// Also allow listing databases and tables, as the console and patterns do
     #[arg(long)]
     browse: bool,
+    /// The role that Spark's workers run as. It gets a policy of its own, and the fence spares it
+    #[arg(long, value_name = "ARN")]
+    worker_role: Option<String>,
 }
 
 impl Policy {
@@ -112,8 +115,8 @@ impl Policy {
             return Err(Error::new(Kind::Usage, "--source-key is not a key's ARN")
                 .hint("Write arn:aws:kms:REGION:ACCOUNT:key/ID: IAM takes no alias there."));
         }
-        let Self { in_place, cutover, browse, source_key: source_keys, .. } = self;
-        let extras = Extras { reports: reports?, source_keys, in_place, cutover, browse };
+        let Self { in_place, cutover, browse, worker_role, source_key: source_keys, .. } = self;
+        let extras = Extras { reports: reports?, source_keys, in_place, cutover, browse, worker_role };
         let found = service.policies(&source, &destination, location?, extras).await?;
         match &self.only {
             None => output::json(&found.policies)?,

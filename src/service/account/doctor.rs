@@ -132,7 +132,8 @@ impl Service {
             None => {
                 let action =
                     Action { name: "doctor", table: name, arguments: vec![source.to_string(), name.to_string()] };
-                let tried = self.write(action, trial::run(catalog, name, place.as_deref()), |_| None).await;
+                let trial = trial::run(catalog, name, place.as_deref(), roots.as_deref().unwrap_or_default());
+                let tried = self.write(action, trial, |_| None).await;
                 tried.unwrap_or_else(|error| vec![Check::failed("destination: writes", &error)])
             }
         });

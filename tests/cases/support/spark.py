@@ -25,6 +25,7 @@ class Spark:
     def flags(self, master="local[2]", script=None):
         """`script` runs in place of each worker, with its input in "$input" and the real one as `worker`."""
         flags = ["--engine=spark", f"--spark-master={master}", "--spark-conf=spark.driver.host=127.0.0.1"]
+        flags.append("--spark-conf=spark.hiberg.batchSize=1KiB")
         if script is None:
             return flags
         stand_in = self.folder / "worker"

@@ -27,7 +27,8 @@ pub struct Auth(Mutex<Option<Pass>>);
 #[derive(Deserialize)]
 struct Token {
     access_token: String,
-    expires_in: Option<u32>,
+    /// Some servers give the number as text.
+    expires_in: Option<serde_json::Value>,
 }
 
 impl Auth {
@@ -60,7 +61,9 @@ impl Pass {
             (_, Some(secret), _) => {
                 let secret = pass.reveal(secret, "client-secret").await?;
                 let token = pass.exchange(settings, client, &secret).await?;
-                let lifetime = token.expires_in.map(|seconds| Duration::from_secs(seconds.into()));
+                let lifetime =
+                    token.expires_in.and_then(|seconds| seconds.to_string().trim_matches('"').parse::<u32>().ok());
+                let lifetime = lifetime.map(|seconds| Duration::from_secs(seconds.into()));
                 pass.until = credentials::renewal(lifetime.map(|lifetime| SystemTime::now() + lifetime));
                 ("Bearer", token.access_token)
             }

@@ -54,7 +54,13 @@ impl Loaded {
         match get("s3.sse.type").filter(|_| settings.sse.is_none()).map(|mode| mode.to_lowercase()).as_deref() {
             Some("kms") => (settings.sse, settings.sse_key) = (Some(Sse::Kms), get("s3.sse.key")),
             Some("s3") => settings.sse = Some(Sse::S3),
-            _ => {}
+            None | Some("none") => {}
+            Some(other) => {
+                return Err(Error::refused(format!(
+                    "the catalog asks for the encryption `{other}`, which hiberg does not take from it"
+                ))
+                .hint("Set the catalog's `sse` and `sse-key` in config.toml."));
+            }
         }
         let first = keys(&said).filter(|_| settings.vended_credentials != Some(false));
         let lent = first.map(|first| {
