@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import uuid
 
 import pytest
@@ -21,6 +22,9 @@ for name in list(os.environ):
     if name.startswith(("AWS_", "PYICEBERG_")) or name.lower().endswith("_proxy"):
         del os.environ[name]
 os.environ.update(cloud.ENVIRONMENT)
+# A run in the background, or under nohup, ignores these, and the product would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")

@@ -191,7 +191,8 @@ def test_the_doctor_only_reads_until_its_trial_is_confirmed(aws_shops):
     aws_shops.proxy.on("CreateTable", refuse(400, "AccessDeniedException"))
     with console(aws_shops.hiberg) as screen:
         open_database(screen, aws_shops.source.database)
-        screen.press("c", "NOTHING FAILED", "identity: glue", "not tried yet")
+        screen.press("c", "NOTHING FAILED", "identity: glue")
+        screen.press("G", "not tried yet", "W tries them")
         screen.press("W", "events_hiberg_trial", "Press y")
         assert not [call for call in aws_shops.proxy.calls if call.is_write]
         screen.press("y", "1 CHECK FAILED", "glue:CreateTable")

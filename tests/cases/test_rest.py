@@ -183,6 +183,7 @@ def test_a_table_that_the_server_puts_over_the_source_is_neither_written_nor_dro
 
 def test_a_load_makes_no_table_over_its_own_files(rest, seaweed):
     where = {"Bucket": rest.dest.bucket, "Key": "lake/events/data/a.parquet"}
+    rest.dest.catalog.create_namespace("lake")
     seaweed.s3.put_object(**where, Body=parquet([1]))
     rest.hiberg.env["AWS_ENDPOINT_URL"] = seaweed.s3_url
     done = rest.run("load", "s3://{Bucket}/{Key}".format(**where), "--create", "--yes", exits=1)
