@@ -116,7 +116,7 @@ impl Driver {
         let (batch, (sender, answer)) = (self.batches_sent.fetch_add(1, Relaxed), oneshot::channel());
         locked(&self.state.waiting).as_mut().map_err(|error| error.clone())?.insert(batch, sender);
         // If the socket has closed, the reader finds out too, and says why.
-        let _ = self.outbox.send(format!("{{\"batch\":{batch},\"input\":{}}}\n", serde_json::Value::String(input)));
+        let _ = self.outbox.send(format!("{{\"batch\":{batch},\"input\":{}}}\n", serde_json::to_string(&input)?));
         answer.await.map_err(|_| self.state.cause_of_end())
     }
 

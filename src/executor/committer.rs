@@ -8,12 +8,11 @@ use futures::TryStreamExt;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::copy::Copied;
 use super::{Claim, Execution};
 use crate::error::{Error, Kind, Result};
 use crate::hive::Partition;
-use crate::journal::{Cached, Outcome, SetAside};
-use crate::model::text::{counted, some_of};
+use crate::journal::{Cached, Outcome, SetAside, Settled};
+use crate::model::text::some_of;
 use crate::model::{BadObjects, ObjectStatus, Run, UnitResult, partition_name};
 use crate::plan::Survey;
 use crate::record::{Record, compare_all};
@@ -40,6 +39,14 @@ pub struct Finished {
     pub swap: Option<Arc<Swap>>,
 }
 
+#[derive(Default)]
+pub struct Copied {
+    pub cancelled: bool,
+    /// Whether files were written that no commit took.
+    pub left_files: bool,
+    pub first_failure: Option<Error>,
+}
+
 /// Units that can be committed, but only together.
 type Group = (Vec<UnitResult>, Option<Arc<Swap>>);
 
@@ -52,8 +59,8 @@ pub struct Committer<'a> {
     /// By partition, the finished units of swaps that have others still to come.
     incomplete: HashMap<String, Vec<UnitResult>>,
     ready: Vec<Group>,
-    /// The files and the objects in `ready`.
-    size: (usize, usize),
+    files_ready: usize,
+    objects_ready: usize,
     /// How many planned rows may yet be skipped before the table would lose half of its rows unreviewed.
     rows_to_spare: u64,
     copied: Copied,
@@ -81,7 +88,8 @@ impl<'a> Committer<'a> {
             rows_to_spare,
             incomplete: HashMap::new(),
             ready: Vec::new(),
-            size: (0, 0),
+            files_ready: 0,
+            objects_ready: 0,
             copied: Copied::default(),
         }
     }
@@ -105,7 +113,7 @@ impl<'a> Committer<'a> {
                 },
                 () = tokio::time::sleep_until(due), if !self.ready.is_empty() => {}
             }
-            if Instant::now() >= due || self.size.0 >= BATCH_FILES || self.size.1 >= BATCH_OBJECTS {
+            if Instant::now() >= due || self.files_ready >= BATCH_FILES || self.objects_ready >= BATCH_OBJECTS {
                 self.commit().await?;
                 due = Instant::now() + interval;
             }
@@ -147,8 +155,8 @@ impl<'a> Committer<'a> {
             }
             self.rows_to_spare = self.rows_to_spare.saturating_sub(skipped_rows);
         }
-        self.size.0 += units.iter().map(|unit| unit.files.len()).sum::<usize>();
-        self.size.1 += units.iter().map(|unit| unit.record.inputs.len()).sum::<usize>();
+        self.files_ready += units.iter().map(|unit| unit.files.len()).sum::<usize>();
+        self.objects_ready += units.iter().map(|unit| unit.record.inputs.len()).sum::<usize>();
         self.ready.push((units, swap));
         Ok(())
     }
@@ -163,15 +171,15 @@ impl<'a> Committer<'a> {
                 let aside = SetAside { etag: object.etag.clone(), damage: Some(error.clone()) };
                 self.execution.host.journal.cache(&self.record.owner, Cached::SetAside, [(&object.uri, aside)])?;
             }
-            let outcome = Outcome { status, error: Some(error.clone()), values_set_null: 0, lost_columns: Vec::new() };
-            outcomes.push((result.record.partition.as_str(), object.uri.as_str(), outcome));
+            let outcome = Outcome::not_migrated(status, error);
+            outcomes.push(Settled { partition: &result.record.partition, uri: &object.uri, outcome });
         }
         self.execution.record_outcomes(outcomes, 0)
     }
 
     async fn commit(&mut self) -> Result<()> {
         let mut groups = std::mem::take(&mut self.ready);
-        self.size = (0, 0);
+        (self.files_ready, self.objects_ready) = (0, 0);
         self.leave_out_moved(&mut groups).await?;
         let swaps = || groups.iter().filter_map(|(_, swap)| swap.as_ref());
         let results = || groups.iter().flat_map(|(units, _)| units);
@@ -188,7 +196,7 @@ impl<'a> Committer<'a> {
         let files = snapshot.added.len();
         let id = self.claim.commit_snapshot(&self.run.run_type.to_string(), snapshot, Vec::new()).await?;
         self.record.remember_written(results())?;
-        self.execution.record_commit(results(), (id, files))
+        self.execution.record_commit(results(), id, files)
     }
 
     /// Lists the partitions that lose rows once more. One that has moved may have been planned in the middle of an overwrite.
@@ -216,53 +224,5 @@ impl<'a> Committer<'a> {
         let names = moved.iter().map(|name| partition_name::shown(name)).collect::<Vec<_>>();
         self.execution
             .warn(format!("left for the next sync, because the source changed after the plan: {}", some_of(&names)))
-    }
-}
-
-impl Execution {
-    /// Takes the snapshot's id and its number of new files.
-    pub(super) fn record_commit<'a>(
-        &self,
-        results: impl Iterator<Item = &'a UnitResult>,
-        (id, files): (i64, usize),
-    ) -> Result<()> {
-        let (mut outcomes, mut rows) = (Vec::new(), 0);
-        for result in results {
-            for input in &result.record.inputs[result.kept..] {
-                let (values_set_null, lost_columns) = (input.values_set_null, input.lost_columns.clone());
-                let outcome = Outcome { status: ObjectStatus::Migrated, error: None, values_set_null, lost_columns };
-                outcomes.push((result.record.partition.as_str(), input.object.uri.as_str(), outcome));
-                rows += input.rows;
-            }
-        }
-        self.record_outcomes(outcomes, rows)?;
-        let committed = |run: &mut Run| {
-            run.migration_stats.snapshots_committed += 1;
-            run.note(format!("committed snapshot {id} with {}", counted(files as u64, "new file")));
-            Ok(())
-        };
-        self.host.journal.update(&self.id, committed).map(drop)
-    }
-
-    /// Each outcome comes with its object's partition and URI. `rows` is the sum over the migrated ones.
-    pub(super) fn record_outcomes(&self, outcomes: Vec<(&str, &str, Outcome)>, rows: u64) -> Result<()> {
-        if outcomes.is_empty() {
-            return Ok(());
-        }
-        self.host.journal.update(&self.id, |run| {
-            let stats = &mut run.migration_stats;
-            stats.rows_migrated += rows;
-            for (_, _, outcome) in &outcomes {
-                stats.objects_pending_migration = stats.objects_pending_migration.saturating_sub(1);
-                stats.values_set_null += outcome.values_set_null;
-                *match outcome.status {
-                    ObjectStatus::Migrated => &mut stats.objects_migrated,
-                    ObjectStatus::Skipped => &mut stats.objects_skipped,
-                    _ => &mut stats.objects_failed_migration,
-                } += 1;
-            }
-            Ok(())
-        })?;
-        self.host.journal.set_outcomes(&self.id, outcomes)
     }
 }

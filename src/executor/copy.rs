@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
-use super::committer::{Committer, Finished, Swap};
+use super::committer::{Committer, Copied, Finished, Swap};
 use super::crew::{Crew, Hands};
 use super::{Claim, Ending, Execution, survey_of};
 use crate::cluster::weight;
 use crate::error::{Error, Result};
-use crate::journal::{Cached, Inspection, Outcome, SetAside};
+use crate::journal::{Cached, Inspection, Outcome, SetAside, Settled};
 use crate::model::text::counted;
-use crate::model::{Failure, FailureCode, ObjectStatus, Run, Unit};
+use crate::model::{Failure, FailureCode, Object, Run, Unit};
 use crate::plan::{PartitionPlan, Survey, judge, pack};
 use crate::record::Record;
 use crate::rewrite::{Engine, Reader, Rewriter};
@@ -84,12 +84,9 @@ impl Execution {
         let hands = match &self.cluster {
             None => self.own_hands(run, &claim.table, target)?,
             Some(cluster) => {
-                let total = weight(run.planning_stats.bytes_planned, run.planning_stats.objects_planned);
-                Hands::Remote(
-                    self.rewriting_job(cluster, run, survey, &claim.table, target)?,
-                    total,
-                    claim.table.store().clone(),
-                )
+                let total_weight = weight(run.planning_stats.bytes_planned, run.planning_stats.objects_planned);
+                let remote = self.rewriting_job(cluster, run, survey, &claim.table, target)?;
+                Hands::Remote { remote, total_weight, table_store: claim.table.store().clone() }
             }
         };
         let feed = self.feed_all(run, survey, hands, record, sender);
@@ -165,29 +162,24 @@ impl Execution {
     }
 
     /// A partition's objects to copy. Those with no rows need no copy, and are noted as migrated here.
-    fn objects_with_rows(&self, owner: &str, partition: &str) -> Result<Vec<(crate::model::Object, u64)>> {
+    fn objects_with_rows(&self, owner: &str, partition: &str) -> Result<Vec<(Object, u64)>> {
         let journal = &self.host.journal;
-        let readable =
-            journal.objects_of_partition(&self.id, partition)?.into_iter().filter_map(|scanned| {
-                match scanned.inspection {
-                    Inspection::Readable { rows, .. } => Some((scanned.object, rows)),
-                    _ => None,
-                }
-            });
-        let (empty, objects): (Vec<_>, Vec<_>) = readable.partition(|(_, rows)| *rows == 0);
-        if !empty.is_empty() {
-            let migrated =
-                Outcome { status: ObjectStatus::Migrated, error: None, values_set_null: 0, lost_columns: Vec::new() };
-            journal.cache(
-                owner,
-                Cached::SetAside,
-                empty.iter().map(|(object, _)| (&object.uri, SetAside { etag: object.etag.clone(), damage: None })),
-            )?;
-            self.record_outcomes(
-                empty.iter().map(|(object, _)| (partition, object.uri.as_str(), migrated.clone())).collect(),
-                0,
-            )?;
+        let (mut objects, mut empty) = (Vec::new(), Vec::new());
+        for (object, inspection) in journal.objects_of_partition(&self.id, partition)? {
+            match inspection {
+                Inspection::Readable { rows: 0, .. } => empty.push(object),
+                Inspection::Readable { rows, .. } => objects.push((object, rows)),
+                Inspection::Unreadable(_) | Inspection::Stray(_) => {}
+            }
         }
+        let aside = empty.iter().map(|object| (&object.uri, SetAside { etag: object.etag.clone(), damage: None }));
+        journal.cache(owner, Cached::SetAside, aside)?;
+        let migrated = empty.iter().map(|object| Settled {
+            partition,
+            uri: &object.uri,
+            outcome: Outcome::migrated(0, Vec::new()),
+        });
+        self.record_outcomes(migrated.collect(), 0)?;
         Ok(objects)
     }
 
@@ -217,12 +209,4 @@ impl Execution {
             }
         })
     }
-}
-
-#[derive(Default)]
-pub struct Copied {
-    pub cancelled: bool,
-    /// Whether files were written that no commit took.
-    pub left_files: bool,
-    pub first_failure: Option<Error>,
 }

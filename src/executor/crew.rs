@@ -17,8 +17,12 @@ use crate::store::Store;
 
 pub enum Hands {
     Here(Arc<Rewriter>),
-    /// With the weight of all that there is to rewrite, and the table's store.
-    Remote(Remote, u64, Store),
+    Remote {
+        remote: Remote,
+        /// Of all that there is to rewrite.
+        total_weight: u64,
+        table_store: Store,
+    },
 }
 
 pub struct Crew {
@@ -62,10 +66,10 @@ impl Crew {
                     drop(memory);
                 });
             }
-            Hands::Remote(remote, total, _) => {
+            Hands::Remote { remote, total_weight, .. } => {
                 self.batch_weight += weight(unit.bytes_to_read(), (unit.objects.len() + unit.kept_inputs.len()) as u64);
                 self.batch.push((unit, swap));
-                if self.batch_weight >= remote.cluster.batch_weight(*total).await? {
+                if self.batch_weight >= remote.cluster.batch_weight(*total_weight).await? {
                     self.send_batch().await?;
                 }
             }
@@ -83,7 +87,7 @@ impl Crew {
     async fn send_batch(&mut self) -> Result<()> {
         let batch = std::mem::take(&mut self.batch);
         self.batch_weight = 0;
-        let (Hands::Remote(remote, _, store), false) = (&self.hands, batch.is_empty()) else { return Ok(()) };
+        let (Hands::Remote { remote, table_store, .. }, false) = (&self.hands, batch.is_empty()) else { return Ok(()) };
         let room = remote.cluster.admit().await?;
         while self.meter.paused.load(Relaxed) {
             tokio::time::sleep(Duration::from_millis(100)).await;
@@ -91,7 +95,7 @@ impl Crew {
         let (remote, meter, results) = (remote.clone(), self.meter.clone(), self.results.clone());
         let source_rows = batch.iter().flat_map(|(unit, _)| &unit.objects).map(|(_, rows)| rows).sum();
         let (units, swaps): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-        let store = store.clone();
+        let store = table_store.clone();
         self.running.spawn(async move {
             match async { readable(remote.run(units).await?, &store).await }.await {
                 Err(error) => drop(results.send(Err(error)).await),

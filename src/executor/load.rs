@@ -7,8 +7,8 @@ use tokio::sync::mpsc;
 use super::committer::Finished;
 use super::load_commit::Landing;
 use super::{Ending, Execution, survey_of};
-use crate::error::{Error, Kind, Result};
-use crate::journal::Outcome;
+use crate::error::{Kind, Result};
+use crate::journal::{Outcome, Settled};
 use crate::model::{Failure, FailureCode, Load, ObjectStatus, Run, TableName, UnitResult};
 use crate::plan::judge;
 use crate::record::Record;
@@ -54,8 +54,8 @@ impl Execution {
                     .collect();
                 let spill = self.host.home.private_folder("spill")?;
                 match landing.land(files, inputs, self.budget, spill, &self.meter.cancelled).await {
-                    Ok(Some(snapshot)) => {
-                        return self.record_commit(results.iter(), snapshot).map(|()| Ending::Succeeded);
+                    Ok(Some((snapshot_id, new_files))) => {
+                        return self.record_commit(results.iter(), snapshot_id, new_files).map(|()| Ending::Succeeded);
                     }
                     Ok(None) => Ok(Ending::Cancelled),
                     Err(error) => Err(error),
@@ -67,16 +67,11 @@ impl Execution {
     }
 
     fn fail_load(&self, failed: &UnitResult) -> Result<Ending> {
-        let outcome = |error: &Error| Outcome {
-            status: ObjectStatus::Failed,
-            error: Some(error.clone()),
-            values_set_null: 0,
-            lost_columns: Vec::new(),
-        };
-        let outcomes = failed
-            .failures
-            .iter()
-            .map(|(object, error)| (failed.record.partition.as_str(), object.uri.as_str(), outcome(error)));
+        let outcomes = failed.failures.iter().map(|(object, error)| Settled {
+            partition: &failed.record.partition,
+            uri: &object.uri,
+            outcome: Outcome::not_migrated(ObjectStatus::Failed, error),
+        });
         self.record_outcomes(outcomes.collect(), 0)?;
         let error = &failed.failures[0].1;
         let failure =

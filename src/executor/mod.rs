@@ -12,6 +12,7 @@ mod load_commit;
 mod load_plan;
 mod meter;
 mod notify;
+mod outcomes;
 mod planning;
 mod process;
 mod reports;

@@ -4,7 +4,7 @@ use rusqlite::params;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Journal, decode, encode};
+use super::{Journal, compact, decode};
 use crate::error::{Error, Result};
 use crate::model::Object;
 
@@ -72,7 +72,7 @@ impl Journal {
         self.write(|journal| {
             let mut insert = journal.prepare_cached("INSERT OR REPLACE INTO cache VALUES (?1, ?2, ?3, ?4)")?;
             entries.try_for_each(|(key, value)| {
-                Ok(insert.execute(params![owner, kind.name(), key.as_ref(), encode(&value)?]).map(drop)?)
+                Ok(insert.execute(params![owner, kind.name(), key.as_ref(), compact(&value)?]).map(drop)?)
             })
         })
     }

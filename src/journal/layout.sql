@@ -3,15 +3,18 @@ CREATE TABLE runs (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UN
 CREATE INDEX runs_by_subject ON runs (subject, number);
 CREATE INDEX migrations_by_subject ON runs (subject, number) WHERE run ->> 'type' <> 'load';
 
-CREATE TABLE surveys (run TEXT PRIMARY KEY, survey TEXT NOT NULL);
-CREATE TABLE partitions (run TEXT, name TEXT, plan TEXT NOT NULL, PRIMARY KEY (run, name)) WITHOUT ROWID;
-CREATE TABLE objects (
-    run TEXT, partition TEXT, uri TEXT, etag TEXT NOT NULL, size INTEGER NOT NULL, inspection TEXT NOT NULL, outcome TEXT,
-    PRIMARY KEY (run, partition, uri)
-) WITHOUT ROWID;
+-- A BLOB column holds JSON: as text where it is short, and otherwise as one zstd frame.
+CREATE TABLE surveys (run TEXT PRIMARY KEY, survey BLOB NOT NULL);
+CREATE TABLE partitions (run TEXT, name TEXT, plan BLOB NOT NULL, PRIMARY KEY (run, name)) WITHOUT ROWID;
+CREATE TABLE objects (number INTEGER PRIMARY KEY, run TEXT, partition TEXT, page BLOB NOT NULL);
+CREATE INDEX objects_by_partition ON objects (run, partition, number);
+CREATE TABLE outcomes (
+    number INTEGER PRIMARY KEY, run TEXT, partition TEXT, first_uri TEXT, last_uri TEXT, page BLOB NOT NULL
+);
+CREATE INDEX outcomes_by_range ON outcomes (run, partition, last_uri, first_uri);
 
 CREATE TABLE watches (destination TEXT PRIMARY KEY, watch TEXT NOT NULL);
 CREATE TABLE audit (number INTEGER PRIMARY KEY AUTOINCREMENT, entry TEXT NOT NULL);
 
 -- What can be read again from a table or its source. `owner` is the table's UUID.
-CREATE TABLE cache (owner TEXT, kind TEXT, key TEXT, value TEXT NOT NULL, UNIQUE (owner, kind, key));
+CREATE TABLE cache (owner TEXT, kind TEXT, key TEXT, value BLOB NOT NULL, UNIQUE (owner, kind, key));

@@ -5,6 +5,7 @@
 mod audit;
 mod cache;
 mod lock;
+mod objects;
 mod plans;
 mod runs;
 mod watches;
@@ -17,7 +18,8 @@ use std::time::Duration;
 pub use audit::AuditEntry;
 pub use cache::{Cached, SetAside};
 pub use lock::Lock;
-pub use plans::{Inspection, Outcome, STRAYS, Scanned};
+pub use objects::{Inspection, Outcome, STRAYS, Scanned, Settled};
+use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -29,6 +31,8 @@ use crate::model::{json, locked};
 
 /// Kept in SQLite's `user_version`.
 const FORMAT_VERSION: u32 = 1;
+/// Shorter JSON would take more time to compress than to write.
+const SHORTEST_COMPRESSED: usize = 1_000;
 
 pub struct Journal {
     connection: Mutex<Connection>,
@@ -101,6 +105,17 @@ fn encode(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string(value)?)
 }
 
+/// For a document that no query looks into.
+fn compact(value: &impl Serialize) -> Result<Value> {
+    match encode(value)? {
+        short if short.len() < SHORTEST_COMPRESSED => Ok(Value::Text(short)),
+        long => zstd::bulk::compress(long.as_bytes(), 1).map(Value::Blob).map_err(Error::internal),
+    }
+}
+
 fn decode<T: DeserializeOwned>(row: &rusqlite::Row<'_>, column: usize) -> Result<T> {
-    Ok(json::parse(row.get_ref(column)?.as_bytes().map_err(Error::internal)?)?)
+    Ok(match row.get_ref(column)? {
+        ValueRef::Blob(frame) => json::parse(&zstd::decode_all(frame).map_err(Error::internal)?)?,
+        text => json::parse(text.as_bytes().map_err(Error::internal)?)?,
+    })
 }

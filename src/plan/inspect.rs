@@ -92,7 +92,9 @@ impl Inspector<'_> {
             }
             self.save(&mut sums, JOURNAL_BATCH)?;
         }
-        for stray in discovery.strays {
+        let mut strays = discovery.strays;
+        strays.sort_by(|a, b| a.object.uri.cmp(&b.object.uri));
+        for stray in strays {
             sums.add_problem(STRAYS, stray.object, Inspection::Stray(stray.obstacle.map(str::to_owned)));
             self.save(&mut sums, JOURNAL_BATCH)?;
         }
@@ -102,11 +104,8 @@ impl Inspector<'_> {
 
     fn save(&self, sums: &mut Sums, at_least: usize) -> Result<()> {
         if sums.objects.len() + sums.plans.len() >= at_least {
-            self.journal.add_to_plan(
-                &self.run.migration_id,
-                &std::mem::take(&mut sums.plans),
-                &std::mem::take(&mut sums.objects),
-            )?;
+            self.journal.add_partition_plans(&self.run.migration_id, &std::mem::take(&mut sums.plans))?;
+            self.journal.add_objects(&self.run.migration_id, &std::mem::take(&mut sums.objects))?;
         }
         Ok(())
     }
@@ -118,8 +117,10 @@ fn events(mut partition: Compared) -> impl Iterator<Item = Event<()>> {
     let again = std::mem::take(&mut partition.difference.recoverable)
         .into_iter()
         .map(|input| (input.object.clone(), Some(input.into())));
-    fresh
-        .chain(again)
+    let mut objects = fresh.chain(again).collect::<Vec<_>>();
+    objects.sort_by(|(a, _), (b, _)| a.uri.cmp(&b.uri));
+    objects
+        .into_iter()
         .map(move |(object, replaced)| Event::Object(name.clone(), object, replaced, ()))
         .chain([Event::End(partition.into())])
 }

@@ -10,8 +10,6 @@ use crate::model::{Category, Class, Effect, FailureCode, Finding, ObjectStatus, 
 use crate::schema::{folded, type_name};
 use crate::store::location::bucket_and_key;
 
-const PAGE: usize = 2_000;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Report {
     /// A row for each column, and for each finding about the table
@@ -64,23 +62,15 @@ impl Report {
         if self == Self::Table {
             return table_rows(&survey, &judgement).into_iter().try_for_each(row);
         }
-        let (mut verdicts, mut last) = (Verdicts::new(&survey, &judgement), None);
-        loop {
-            let mut page = journal.objects(&run.migration_id, last.as_ref(), PAGE)?;
-            for scanned in &page {
-                let findings = verdicts.findings(scanned);
-                let cells = if self == Self::Objects {
-                    Some(object_row(scanned, &findings))
-                } else {
-                    migration_row(run, scanned, &findings)
-                };
-                cells.map(&mut row).transpose()?;
-            }
-            last = match page.pop() {
-                Some(scanned) => Some(scanned),
-                None => return Ok(()),
+        let mut verdicts = Verdicts::new(&survey, &judgement);
+        journal.each_object(&run.migration_id, |scanned| {
+            let findings = verdicts.findings(&scanned);
+            let cells = match self {
+                Self::Objects => Some(object_row(&scanned, &findings)),
+                _ => migration_row(run, &scanned, &findings),
             };
-        }
+            cells.map_or(Ok(()), &mut row)
+        })
     }
 
     pub fn write(self, journal: &Journal, run: &Run, format: Format, out: &mut dyn std::io::Write) -> Result<()> {

@@ -105,27 +105,22 @@ class Bench:
             self.measure(console, "Enter", f"partitions 1/{count:,}")
 
     def report(self, count: int) -> None:
-        """The plan of one object is real. Its row in the journal is then copied under names like Spark's."""
+        """The plan of one object is real. Its entry in the journal is then copied under names like Spark's."""
         print(f"{count:,} report rows")
         home = self.new_home("report")
         self.put_sample(home / "lake/hive/sales/orders/dt=0")
         run = json.loads(self.run("plan", "sales.orders", "--json"))["migrationId"]
         with closing(sqlite3.connect(home / "state/journal.db")) as journal, journal:
-            (inspection,) = journal.execute("SELECT inspection FROM objects").fetchone()
-            names = (
-                (f"dt={number // 1000:04}", f"part-{number % 1000:05}-{uuid.uuid4()}") for number in range(1, count)
-            )
-            rows = (
-                (
-                    run,
-                    partition,
-                    f"s3://lake/sales/orders/{partition}/{name}.c000.snappy.parquet",
-                    name[-32:],
-                    inspection,
-                )
-                for partition, name in names
-            )
-            journal.executemany("INSERT INTO objects VALUES (?, ?, ?, ?, 1000, ?, NULL)", rows)
+            [(_, inspection)] = json.loads(journal.execute("SELECT page FROM objects").fetchone()[0])
+            for first in range(1, count, 1000):
+                partition = f"dt={first // 1000:04}"
+                names = [f"part-{number:05}-{uuid.uuid4()}" for number in range(min(1000, count - first))]
+                folder = f"s3://lake/sales/orders/{partition}"
+                page = [
+                    [{"uri": f"{folder}/{name}.c000.snappy.parquet", "etag": name[-32:], "size": 1000}, inspection]
+                    for name in names
+                ]
+                journal.execute("INSERT INTO objects VALUES (NULL, ?, ?, ?)", (run, partition, json.dumps(page)))
         with self.console() as console:
             console.press("2", "succeeded")
             console.press("t", "[Data]", "read just now")

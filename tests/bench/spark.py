@@ -28,8 +28,8 @@ def beside_local(seconds_of: Callable[..., float], runs: int) -> None:
     print(f"{(spark - start_up) / local:.2f} times the local time without start-up")
 
 
-def executor_seconds(*arguments: object) -> float:
-    """The CPU time of the one process, without Spark's and the workers'."""
+def executor_cost(*arguments: object) -> tuple[float, int]:
+    """The CPU seconds of the one process, without Spark's and the workers', and the bytes of its journal."""
     with tempfile.TemporaryDirectory(dir=ROOT) as home:
         command = [os.environ["HIBERG"], *map(str, arguments), "local:bench.t", "--foreground", *FLAGS]
         with subprocess.Popen(command, env=os.environ | {"HIBERG_HOME": home}, stdout=subprocess.DEVNULL) as process:
@@ -37,11 +37,14 @@ def executor_seconds(*arguments: object) -> float:
             ticks = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
         if process.returncode != 0:
             sys.exit(f"{' '.join(command)} failed")
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+        journal = sum(file.stat().st_size for file in Path(home, "state").glob("journal.db*"))
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), journal
 
 
 def executor_costs() -> None:
     """Two tables of 100,000 objects, in 10,000 units and in 100, give the two unknowns."""
-    fixed, many, few = (executor_seconds("start", table(name)) for name in ("speck", "objects-100000", "packed"))
+    costs = [executor_cost("start", table(name)) for name in ("speck", "objects-100000", "packed")]
+    (fixed, empty_journal), (many, _), (few, journal) = costs
     unit = (many - few) / (10_000 - 100)
     print(f"the executor spends {unit * 1e6:.0f} µs a unit and {(few - fixed - 100 * unit) * 10:.1f} µs an object")
+    print(f"its journal grows by {(journal - empty_journal) / 100_000:.0f} bytes an object")

@@ -1,0 +1,54 @@
+//! Tells the journal what became of a run's objects, one by one and in the run's statistics.
+
+use super::Execution;
+use crate::error::Result;
+use crate::journal::{Outcome, Settled};
+use crate::model::text::counted;
+use crate::model::{ObjectStatus, Run, UnitResult};
+
+impl Execution {
+    pub(super) fn record_commit<'a>(
+        &self,
+        results: impl Iterator<Item = &'a UnitResult>,
+        snapshot_id: i64,
+        new_files: usize,
+    ) -> Result<()> {
+        let (mut outcomes, mut rows) = (Vec::new(), 0);
+        for result in results {
+            for input in &result.record.inputs[result.kept..] {
+                let outcome = Outcome::migrated(input.values_set_null, input.lost_columns.clone());
+                outcomes.push(Settled { partition: &result.record.partition, uri: &input.object.uri, outcome });
+                rows += input.rows;
+            }
+        }
+        self.record_outcomes(outcomes, rows)?;
+        let committed = |run: &mut Run| {
+            run.migration_stats.snapshots_committed += 1;
+            run.note(format!("committed snapshot {snapshot_id} with {}", counted(new_files as u64, "new file")));
+            Ok(())
+        };
+        self.host.journal.update(&self.id, committed).map(drop)
+    }
+
+    /// `rows` is the sum over the migrated objects.
+    pub(super) fn record_outcomes(&self, outcomes: Vec<Settled<'_>>, rows: u64) -> Result<()> {
+        if outcomes.is_empty() {
+            return Ok(());
+        }
+        self.host.journal.update(&self.id, |run| {
+            let stats = &mut run.migration_stats;
+            stats.rows_migrated += rows;
+            for Settled { outcome, .. } in &outcomes {
+                stats.objects_pending_migration = stats.objects_pending_migration.saturating_sub(1);
+                stats.values_set_null += outcome.values_set_null;
+                *match outcome.status {
+                    ObjectStatus::Migrated => &mut stats.objects_migrated,
+                    ObjectStatus::Skipped => &mut stats.objects_skipped,
+                    _ => &mut stats.objects_failed_migration,
+                } += 1;
+            }
+            Ok(())
+        })?;
+        self.host.journal.add_outcomes(&self.id, outcomes)
+    }
+}

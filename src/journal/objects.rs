@@ -1,0 +1,189 @@
+//! A plan's objects, and what became of them, in compressed pages that are only ever added.
+//!
+//! A row for each object, updated as it is copied, would be the first thing to hold up a table of a billion.
+
+use std::collections::HashMap;
+
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::{Journal, compact, decode};
+use crate::error::{Error, Result};
+use crate::model::{LostColumn, Object, ObjectStatus};
+
+/// Filed as the partition of objects that have none. No partition has this name.
+pub const STRAYS: &str = "/";
+const OBJECTS_IN_A_PAGE: usize = if cfg!(test) { 7 } else { 2_000 };
+
+/// What planning learnt about an object. Whether it is copied follows from this and the settings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Inspection {
+    /// `layout` is a position in the survey.
+    Readable {
+        layout: usize,
+        rows: u64,
+    },
+    Unreadable(Error),
+    /// With the reason why it cannot be included, if there is one.
+    Stray(Option<String>),
+}
+
+/// What became of an object in the copy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    pub status: ObjectStatus,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+    pub values_set_null: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost_columns: Vec<LostColumn>,
+}
+
+impl Outcome {
+    pub fn migrated(values_set_null: u64, lost_columns: Vec<LostColumn>) -> Self {
+        Self { status: ObjectStatus::Migrated, error: None, values_set_null, lost_columns }
+    }
+
+    pub fn not_migrated(status: ObjectStatus, cause: &Error) -> Self {
+        Self { status, error: Some(cause.clone()), values_set_null: 0, lost_columns: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scanned {
+    pub partition: String,
+    pub object: Object,
+    pub inspection: Inspection,
+    pub outcome: Option<Outcome>,
+}
+
+/// The outcome of the object at `uri`.
+pub struct Settled<'a> {
+    pub partition: &'a str,
+    pub uri: &'a str,
+    pub outcome: Outcome,
+}
+
+type Page = Vec<(Object, Inspection)>;
+
+impl Journal {
+    /// Each partition's objects are given back in the order in which they were added.
+    pub fn add_objects(&self, run: &str, objects: &[Scanned]) -> Result<()> {
+        self.write(|journal| {
+            let mut insert = journal.prepare_cached("INSERT INTO objects VALUES (NULL, ?1, ?2, ?3)")?;
+            for page in pages(objects, |scanned| &scanned.partition) {
+                let listed = page.iter().map(|scanned| (&scanned.object, &scanned.inspection)).collect::<Vec<_>>();
+                insert.execute(params![run, page[0].partition, compact(&listed)?])?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn objects_of_partition(&self, run: &str, partition: &str) -> Result<Vec<(Object, Inspection)>> {
+        let query = "SELECT page FROM objects WHERE run = ?1 AND partition = ?2 ORDER BY number";
+        Ok(self.documents::<Page>(query, [run, partition])?.into_iter().flatten().collect())
+    }
+
+    /// A later outcome of an object outranks an earlier one.
+    pub fn add_outcomes(&self, run: &str, mut outcomes: Vec<Settled<'_>>) -> Result<()> {
+        // So that each page covers a narrow range of URIs, and few are read for a page of objects.
+        outcomes.sort_by_key(|settled| (settled.partition, settled.uri));
+        self.write(|journal| {
+            let mut insert = journal.prepare_cached("INSERT INTO outcomes VALUES (NULL, ?1, ?2, ?3, ?4, ?5)")?;
+            for page in pages(&outcomes, |settled| settled.partition) {
+                let listed = page.iter().map(|settled| (settled.uri, &settled.outcome)).collect::<Vec<_>>();
+                let (first, last) = (&page[0], &page[page.len() - 1]);
+                insert.execute(params![run, first.partition, first.uri, last.uri, compact(&listed)?])?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Hands `take` every object with its outcome, in order of partition. Only one page is in memory at a time.
+    pub fn each_object(&self, run: &str, mut take: impl FnMut(Scanned) -> Result<()>) -> Result<()> {
+        let (mut partition, mut number) = (String::new(), 0);
+        while let Some((next_partition, next_number, page)) = self.page_after(run, &partition, number)? {
+            (partition, number) = (next_partition, next_number);
+            let mut outcomes = self.outcomes_around(run, &partition, &page)?;
+            for (object, inspection) in page {
+                let outcome = outcomes.remove(&object.uri);
+                take(Scanned { partition: partition.clone(), object, inspection, outcome })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// With its own partition and number.
+    fn page_after(&self, run: &str, partition: &str, number: i64) -> Result<Option<(String, i64, Page)>> {
+        let connection = self.read();
+        let mut query = connection.prepare_cached(
+            "SELECT partition, number, page FROM objects WHERE run = ?1 AND (partition, number) > (?2, ?3)
+            ORDER BY partition, number LIMIT 1",
+        )?;
+        let read = |row: &rusqlite::Row<'_>| Ok((row.get(0)?, row.get(1)?, decode(row, 2)?));
+        query.query_and_then(params![run, partition, number], read)?.next().transpose()
+    }
+
+    /// By URI. It may hold those of the page's neighbours too.
+    fn outcomes_around(&self, run: &str, partition: &str, page: &Page) -> Result<HashMap<String, Outcome>> {
+        let uris = || page.iter().map(|(object, _)| &object.uri);
+        let query = "SELECT page FROM outcomes
+            WHERE run = ?1 AND partition = ?2 AND last_uri >= ?3 AND first_uri <= ?4 ORDER BY number";
+        let around =
+            self.documents::<Vec<(String, Outcome)>>(query, params![run, partition, uris().min(), uris().max()])?;
+        Ok(around.into_iter().flatten().collect())
+    }
+}
+
+/// No page is empty, or spans two partitions.
+fn pages<T>(items: &[T], partition: impl Fn(&T) -> &str) -> impl Iterator<Item = &[T]> {
+    items.chunk_by(move |a, b| partition(a) == partition(b)).flat_map(|alike| alike.chunks(OBJECTS_IN_A_PAGE))
+}
+
+#[test]
+fn each_object_comes_back_with_its_latest_outcome() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = Journal::open(&crate::config::Home::at(folder.path())).unwrap();
+    for seed in 0..40 {
+        let (rng, run) = (&mut fastrand::Rng::with_seed(seed), &seed.to_string());
+        let mut expected = Vec::new();
+        for partition in ["", STRAYS, "p=1", "p=10"] {
+            // The same URIs in each partition, and long enough for some pages to be compressed.
+            let mut uris = (0..rng.u64(..40)).map(|n| format!("s3://b/{n}{}", "é".repeat(60))).collect::<Vec<_>>();
+            rng.shuffle(&mut uris);
+            expected.extend(uris.into_iter().map(|uri| Scanned {
+                partition: partition.into(),
+                object: Object { uri, etag: "e".into(), size: rng.u64(..) },
+                inspection: Inspection::Readable { layout: 0, rows: rng.u64(..) },
+                outcome: None,
+            }));
+        }
+        expected.chunks(rng.usize(1..30)).for_each(|some| journal.add_objects(run, some).unwrap());
+        for commit in 0..5 {
+            let outcome = Outcome::migrated(commit, Vec::new());
+            let mut settled = Vec::new();
+            for scanned in expected.iter_mut().filter(|_| rng.u8(..4) == 0) {
+                scanned.outcome = Some(outcome.clone());
+                settled.push(Settled {
+                    partition: &scanned.partition,
+                    uri: &scanned.object.uri,
+                    outcome: outcome.clone(),
+                });
+            }
+            rng.shuffle(&mut settled);
+            journal.add_outcomes(run, settled).unwrap();
+        }
+        let mut found = Vec::new();
+        let keep = |scanned| {
+            found.push(scanned);
+            Ok(())
+        };
+        journal.each_object(run, keep).unwrap();
+        assert_eq!(found, expected);
+        let of_one = expected.into_iter().filter(|scanned| scanned.partition == "p=1");
+        let of_one = of_one.map(|scanned| (scanned.object, scanned.inspection)).collect::<Vec<_>>();
+        assert_eq!(journal.objects_of_partition(run, "p=1").unwrap(), of_one);
+    }
+}
