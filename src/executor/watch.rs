@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::TryStreamExt;
+
 use super::batch::Report;
-use super::{Batch, Begun, Host, begin, execute, notify};
+use super::{Batch, Begun, Host, TABLES_AT_ONCE, begin, execute, notify};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Failure, Run, RunType, State, TableName};
 use crate::record::Migration;
@@ -22,14 +24,8 @@ pub async fn keep_syncing(
     let mut last = execute(host, first).await?;
     report(Ok(&last));
     let Some(destination) = last.destination.clone() else { return Ok(last) };
-    let (mut ended, mut settings) = (Instant::now(), last.settings.clone());
-    while let Some(order) = host.journal.watch(&destination)?.filter(|order| order.id == watch) {
-        if ended.elapsed() < Duration::from_secs(order.every_seconds) {
-            tokio::time::sleep(LOOK_INTERVAL).await;
-            continue;
-        }
-        // Opened anew each time, so that it picks up fresh credentials.
-        let host = Arc::new(Host::open(host.home.clone())?);
+    let mut settings = last.settings.clone();
+    while let Some((host, _)) = next_round(host, watch).await? {
         // A table that has been there and is gone was dropped or renamed, and must not come back in the same place.
         if let Some(load) = settings.load.as_mut().filter(|load| load.create)
             && (last.migration_stats.snapshots_committed > 0 || host.table(&destination).await.is_ok())
@@ -56,7 +52,6 @@ pub async fn keep_syncing(
                 journal_refusal(&host, &destination, error).await?;
             }
         }
-        ended = Instant::now();
     }
     Ok(last)
 }
@@ -68,33 +63,37 @@ pub async fn keep_syncing_all(host: &Arc<Host>, batch: Batch, watch: &str, repor
     let options = first.map(|run| begin::Options { limits: run.limits, spark: run.spark, ..Default::default() });
     let options = options.unwrap_or_default();
     batch.drain(host, report).await?;
-    let mut ended = Instant::now();
-    loop {
-        let watched = host.journal.watched_by(watch)?;
-        let Some((_, order)) = watched.first() else { return batch.execute(host, report).await };
-        if ended.elapsed() < Duration::from_secs(order.every_seconds) {
-            tokio::time::sleep(LOOK_INTERVAL).await;
-            continue;
-        }
-        let (host, batch) = (&Arc::new(Host::open(host.home.clone())?), &batch);
-        let enlist = async |(destination, _): (TableName, _)| match begin::sync(
-            host,
-            destination.clone(),
-            options.clone(),
-        )
-        .await
-        {
-            Ok(begun) => batch.add(host, begun).map(drop),
-            Err(error) => {
-                report(Err(&error));
-                end_watch_if_closed(host, &destination).await?;
-                journal_refusal(host, &destination, error).await
+    while let Some((host, tables)) = next_round(host, watch).await? {
+        let enlist = async |destination: TableName| {
+            let begun = begin::sync(&host, destination.clone(), options.clone()).await;
+            match begun {
+                Ok(begun) => batch.add(&host, begun).map(drop),
+                Err(error) => {
+                    report(Err(&error));
+                    end_watch_if_closed(&host, &destination).await?;
+                    journal_refusal(&host, &destination, error).await
+                }
             }
         };
-        let tables = futures::stream::iter(watched.into_iter().map(Ok));
-        futures::TryStreamExt::try_for_each_concurrent(tables, super::TABLES_AT_ONCE, enlist).await?;
-        batch.drain(host, report).await?;
-        ended = Instant::now();
+        futures::stream::iter(tables.into_iter().map(Ok)).try_for_each_concurrent(TABLES_AT_ONCE, enlist).await?;
+        batch.drain(&host, report).await?;
+    }
+    batch.execute(host, report).await
+}
+
+/// Waits out the watch's interval, and gives the tables that it is still for. `None` once there are none.
+///
+/// The host is opened anew each time, so that it picks up fresh credentials.
+async fn next_round(host: &Host, watch: &str) -> Result<Option<(Arc<Host>, Vec<TableName>)>> {
+    let began = Instant::now();
+    loop {
+        let watched = host.journal.watched_by(watch)?;
+        let Some((_, order)) = watched.first() else { return Ok(None) };
+        if began.elapsed() >= Duration::from_secs(order.every_seconds) {
+            let tables = watched.into_iter().map(|(table, _)| table).collect();
+            return Ok(Some((Host::open(host.home.clone())?.into(), tables)));
+        }
+        tokio::time::sleep(LOOK_INTERVAL).await;
     }
 }
 
