@@ -1,5 +1,6 @@
 //! Feeds a parser valid texts with random damage. `HIBERG_FUZZ_SECONDS` makes each such test go on for that long.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -33,6 +34,25 @@ const AWKWARD: [&str; 24] = [
     "\u{10ffff}",
     " ",
 ];
+
+/// How often a pool's thread has panicked since this was first called. A task's panic reaches its caller as a mere error.
+pub fn panics() -> u64 {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    static COUNTING: std::sync::Once = std::sync::Once::new();
+    COUNTING.call_once(|| {
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            COUNT.fetch_add(u64::from(std::thread::current().name().is_some_and(is_a_helper_thread)), Relaxed);
+            report(panic);
+        }));
+    });
+    COUNT.load(Relaxed)
+}
+
+/// A test's own thread is named for the test, with its modules.
+fn is_a_helper_thread(name: &str) -> bool {
+    !name.contains("::")
+}
 
 /// `parse` says whether it took the text. Texts that it takes are damaged further, which leads deeper into it.
 pub fn survives(valid: &[&str], mut parse: impl FnMut(&str) -> bool) {

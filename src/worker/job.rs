@@ -86,6 +86,10 @@ impl Job {
             .hint("Run the same release of hiberg on the workers as where the run began."));
         }
         let job: Self = json::parse(line).map_err(unreadable)?;
+        if let Work::Rewrite { target, .. } | Work::Compare { target } = &job.work {
+            let wrong = |error: Error| Error::refused(format!("the job's settings are wrong: {}", error.message));
+            target.settings.check().map_err(|error| wrong(error).hint(super::HINT))?;
+        }
         match job.must_see.iter().find(|folder| !Path::new(folder).is_dir()) {
             Some(folder) => Err(Error::new(Kind::NotFound, format!("this machine cannot see the folder {folder}"))
                 .hint("Mount its disk at the same path on every worker, or keep the table in S3.")),

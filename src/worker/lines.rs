@@ -4,7 +4,6 @@ use std::io::{BufRead, Read, Write};
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::model::{json, text};
@@ -40,8 +39,7 @@ pub fn standard_input() -> Input {
     futures::stream::poll_fn(move |context| receiver.poll_recv(context)).boxed()
 }
 
-pub fn print(reply: &impl Serialize) -> Result<()> {
-    let line = serde_json::to_string(reply)?;
+pub fn print(line: String) -> Result<()> {
     writeln!(std::io::stdout(), "{}", json::for_terminal(&line)).map_err(|cause| Error::io("standard output", cause))
 }
 

@@ -3,6 +3,9 @@
 
 mod job;
 mod lines;
+mod task;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -10,14 +13,13 @@ use futures::{StreamExt, TryStreamExt};
 pub use job::{Job, Work};
 use lines::Input;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::cluster::wire::{Reply, Task};
 use crate::config::Budget;
 use crate::error::{Error, Result};
 use crate::footer::Footers;
-use crate::model::{Limits, Unit, json};
+use crate::model::{Limits, Unit};
 use crate::plan::Inspected;
 use crate::rewrite::{Engine, Reader, Rewriter};
 use crate::store::{Aws, Store, Traffic};
@@ -32,8 +34,17 @@ pub async fn serve(limits: Limits, read_only: bool) -> Result<()> {
     lines::exit_when_nobody_listens();
     let mut input = lines::standard_input();
     let (_, first) = input.try_next().await?.ok_or_else(|| Error::refused("the worker's input is empty").hint(HINT))?;
-    let job = Job::accept(&first)?;
-    let (limits, traffic) = (limits.or(job.limits), Arc::new(Traffic::default()));
+    let mut job = Job::accept(&first)?;
+    if read_only && matches!(job.work, Work::Rewrite { .. }) {
+        return Err(Error::refused("no files are written in read-only mode").hint("Run hiberg without --read-only."));
+    }
+    job.limits = limits.or(job.limits);
+    do_tasks(job, input, lines::print).await
+}
+
+/// `reply` is given a line of JSON for each task.
+async fn do_tasks(job: Job, input: Input, reply: impl FnMut(String) -> Result<()>) -> Result<()> {
+    let (limits, traffic) = (job.limits, Arc::new(Traffic::default()));
     traffic.limit_bandwidth(limits.max_bandwidth);
     let [source, destination] =
         [job.source, job.destination].map(|settings| Store::new(Aws::new(settings, traffic.clone()).into()));
@@ -44,10 +55,7 @@ pub async fn serve(limits: Limits, read_only: bool) -> Result<()> {
     match job.work {
         Work::Inspect => {
             let footers = Arc::new(Footers::default());
-            answer(input, &traffic, |objects| Inspected::read(source.clone(), footers.clone(), objects)).await
-        }
-        Work::Rewrite { .. } if read_only => {
-            Err(Error::refused("no files are written in read-only mode").hint("Run hiberg without --read-only."))
+            answer(input, &traffic, |objects| Inspected::read(source.clone(), footers.clone(), objects), reply).await
         }
         Work::Rewrite { target, spec, order, folder } => {
             let rewriter = Arc::new(Rewriter::new(reader(target)?, folder, Arc::default())?.shaped(&spec, &order)?);
@@ -58,24 +66,30 @@ pub async fn serve(limits: Limits, read_only: bool) -> Result<()> {
                     rewriter.rewrite(unit).await
                 }
             };
-            answer(input, &traffic, rewrite).await
+            answer(input, &traffic, rewrite, reply).await
         }
         Work::Compare { target } => {
             let reader = Arc::new(reader(target)?);
-            answer(input, &traffic, |comparison: Comparison| comparison.run(reader.clone(), Arc::default())).await
+            let compare = |comparison: Comparison| comparison.run(reader.clone(), Arc::default());
+            answer(input, &traffic, compare, reply).await
         }
     }
 }
 
-async fn answer<T, R, F>(input: Input, traffic: &Traffic, work: impl Fn(T) -> F) -> Result<()>
+async fn answer<T, R, F>(
+    input: Input,
+    traffic: &Traffic,
+    work: impl Fn(T) -> F,
+    mut reply: impl FnMut(String) -> Result<()>,
+) -> Result<()>
 where
-    T: DeserializeOwned,
+    T: task::Checked,
     R: Serialize + Send + 'static,
     F: Future<Output = Result<R>> + Send + 'static,
 {
     let begin = |line: Result<(u64, Vec<u8>)>| -> Result<_> {
         let (number, line) = line?;
-        let Task { id, task } = json::parse(&line).map_err(|cause| {
+        let Task { id, task } = task::parse(&line).map_err(|cause| {
             Error::refused(format!("line {number} of the worker's input is not a task: {cause}")).hint(HINT)
         })?;
         let running = AbortOnDropHandle::new(tokio::spawn(work(task)));
@@ -85,7 +99,8 @@ where
     while let Some((id, outcome)) = outcomes.try_next().await? {
         let (read, written) = traffic.totals();
         let (error, result) = (outcome.as_ref().err().cloned(), outcome.ok());
-        lines::print(&Reply { id, result, error, bytes_read: read - told.0, bytes_written: written - told.1 })?;
+        let (bytes_read, bytes_written) = (read - told.0, written - told.1);
+        reply(serde_json::to_string(&Reply { id, result, error, bytes_read, bytes_written })?)?;
         told = (read, written);
     }
     Ok(())

@@ -234,6 +234,7 @@ def test_a_worker_needs_no_engine_and_no_home(shops):
         ([], "is empty"),
         (["[" * 1000], "not a job"),
         ([INSPECT, "", {"id": 1, "task": 5}], "line 3"),
+        ([INSPECT, {"id": 1, "task": [{"uri": "file:///a", "etag": "", "size": 2**64 - 1}]}], "more than 2^50"),
     ],
 )
 def test_a_worker_refuses_what_it_does_not_know(hiberg, lines, saying):
