@@ -42,7 +42,7 @@ pub async fn run(
     // Such a table is not dropped either: some servers delete a dropped table's whole folder.
     let ensure_outside = |table: &Table| {
         let place = location::spelling(table.metadata().location());
-        roots.iter().find(|root| location::overlap(&place, root)).map_or(Ok(()), |root| {
+        location::overlapped_root(&place, roots).map_or(Ok(()), |root| {
             Err(Error::refused(format!("the catalog has put {name} in {place}, which overlaps the source at {root}"))
                 .hint("Unregister that empty table in a way that deletes no files, and give a --location."))
         })

@@ -83,11 +83,8 @@ fn aims_at(crawler: &Crawler, names: &Names, source_location: Option<&str>) -> b
     });
     let folder =
         |uri: &str| location::normalize(&if uri.contains("://") { uri.into() } else { format!("s3://{uri}") }).ok();
-    let overlaps = |path: String| {
-        source_location
-            .and_then(folder)
-            .is_some_and(|table| location::contains(&path, &table) || location::contains(&table, &path))
-    };
+    let overlaps =
+        |path: String| source_location.and_then(folder).is_some_and(|table| location::overlap(&path, &table));
     by_name || targets.s3_targets().iter().filter_map(|target| folder(target.path()?)).any(overlaps)
 }
 

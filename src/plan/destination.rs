@@ -223,7 +223,7 @@ pub fn propose_location(survey: &Survey, settings: &Settings) -> (Option<String>
         _ => {}
     }
     if let Some(table) = &table
-        && let Some(root) = guarded_roots(survey, settings).iter().find(|root| location::overlap(table, root))
+        && let Some(root) = location::overlapped_root(table, guarded_roots(survey, settings))
     {
         findings.push(blocker(
             format!("the destination {table} overlaps the source at {root}"),

@@ -53,7 +53,7 @@ impl Judgement {
         let table = Table::create(catalog, name, first).await?;
         let place = location::normalize(table.metadata().location()).map_err(|error| error.about(name))?;
         // It is not dropped here: some servers delete a dropped table's whole folder, though asked not to.
-        if let Some(root) = self.guarded_roots.iter().find(|root| location::overlap(&place, root)) {
+        if let Some(root) = location::overlapped_root(&place, &self.guarded_roots) {
             return Err(Error::refused(format!(
                 "the catalog has put {name} in {place}, which overlaps the source at {root}"
             ))

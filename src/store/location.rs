@@ -93,6 +93,11 @@ pub fn overlap(one: &str, other: &str) -> bool {
     contains(one, other) || contains(other, one)
 }
 
+/// The first of a source's `roots` that holds `place` or lies in it. Nothing may be written or dropped in such a place.
+pub fn overlapped_root<'a>(place: &str, roots: &'a [String]) -> Option<&'a str> {
+    roots.iter().map(String::as_str).find(|root| overlap(place, root))
+}
+
 pub fn last_segment(uri: &str) -> &str {
     uri.rsplit('/').next().unwrap_or(uri)
 }

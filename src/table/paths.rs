@@ -5,7 +5,7 @@
 
 use iceberg::spec::TableMetadata;
 
-use crate::store::location::{below, last_segment};
+use crate::store::location::{below, last_segment, spelling};
 
 pub struct Paths {
     root: String,
@@ -14,8 +14,7 @@ pub struct Paths {
 
 impl Paths {
     pub fn of(metadata: &TableMetadata) -> Self {
-        let location = metadata.location();
-        let root = crate::store::location::normalize(location).unwrap_or_else(|_| location.into());
+        let root = spelling(metadata.location());
         Self { root, tag: format!("{:08x}", metadata.uuid().as_u128() as u32) }
     }
 
