@@ -1,10 +1,7 @@
 //! Lake Formation's `ListPermissions`, as a plain signed request: it is the only call to that service.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use aws_credential_types::provider::ProvideCredentials;
-use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
-use aws_sigv4::sign::v4;
 use serde_json::{Value as Json, json};
 
 use super::entries::Entries;
@@ -51,19 +48,10 @@ impl Entries {
             .or(config.endpoint_url().map(str::to_owned))
             .unwrap_or_else(|| format!("https://{SERVICE}.{region}.{domain}"));
         let url = format!("{}/ListPermissions", endpoint.trim_end_matches('/'));
-        let provider = config.credentials_provider().ok_or_else(|| failed("there are no credentials"))?;
-        let identity = provider.provide_credentials().await.map_err(failed)?.into();
-        let signer =
-            v4::SigningParams::builder().identity(&identity).region(&region).name(SERVICE).time(SystemTime::now());
-        let signer = signer.settings(SigningSettings::default()).build().map_err(failed)?.into();
-        let headers = [("content-type", "application/json")];
-        let signable = SignableRequest::new("POST", &url, headers.into_iter(), SignableBody::Bytes(body.as_bytes()));
-        let (signature, _) = sign(signable.map_err(failed)?, &signer).map_err(failed)?.into_parts();
-        let request = headers
-            .into_iter()
-            .chain(signature.headers())
-            .fold(client.post(&url), |request, (name, value)| request.header(name, value));
-        let reply = request.body(body).send().await.map_err(|cause| failed(cause.without_url()))?;
+        let request = client.post(url).header("content-type", "application/json").body(body);
+        let mut request = request.build().map_err(|cause| failed(cause.without_url()))?;
+        self.aws.session.sign(SERVICE, &mut request, &["content-type"]).await.map_err(|error| failed(error.message))?;
+        let reply = client.execute(request).await.map_err(|cause| failed(cause.without_url()))?;
         let status = reply.status();
         match reply.json::<Json>().await {
             Ok(reply) if status.is_success() => Ok(reply),

@@ -10,6 +10,7 @@ mod retry;
 mod s3;
 mod s3_upload;
 mod session;
+mod signature;
 mod stream;
 mod traffic;
 
@@ -23,6 +24,7 @@ use futures::{StreamExt, TryStreamExt};
 use location::Place;
 pub use retry::{Attempt, classify};
 pub use session::Session;
+pub use signature::set_secret_header;
 pub use traffic::Traffic;
 
 use crate::error::{Error, Kind, Result};

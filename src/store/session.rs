@@ -97,7 +97,7 @@ impl Session {
     }
 
     /// For a request that is signed without the SDK, whose cache is its own.
-    pub async fn credentials(&self) -> Result<Credentials> {
+    pub(super) async fn credentials(&self) -> Result<Credentials> {
         if let Some((held, _)) = locked(&self.signing).clone().filter(|(_, until)| SystemTime::now() < *until) {
             return Ok(held);
         }

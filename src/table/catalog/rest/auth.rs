@@ -2,16 +2,15 @@
 
 use std::time::{Duration, SystemTime};
 
-use aws_sigv4::http_request::{PayloadChecksumKind, SignableBody, SignableRequest, SigningSettings, sign};
 use base64::Engine;
-use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use reqwest::header::AUTHORIZATION;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use super::http;
 use crate::config::{CatalogConfig, Secret};
 use crate::error::{Error, Kind, Result};
-use crate::store::{Attempt, Aws, credentials};
+use crate::store::{Attempt, Aws, credentials, set_secret_header};
 
 /// The headers that are sent with every request, and the secrets in them, which a server might echo in an error.
 #[derive(Clone)]
@@ -117,19 +116,8 @@ impl Pass {
     }
 
     pub fn apply(&self, request: &mut reqwest::Request) -> Result<()> {
-        self.headers.iter().try_for_each(|(name, value)| set_header(request, name, value))
+        self.headers.iter().try_for_each(|(name, value)| set_secret_header(request, name, value))
     }
-}
-
-fn set_header(request: &mut reqwest::Request, name: &str, value: &str) -> Result<()> {
-    let (name, mut value) =
-        HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()).ok_or_else(|| {
-            Error::refused(format!("the header {name} holds a character that HTTP does not allow"))
-                .hint("Correct the catalog's `headers` or its token.")
-        })?;
-    value.set_sensitive(true);
-    request.headers_mut().insert(name, value);
-    Ok(())
 }
 
 /// Who logs in, for a catalog whose requests are not signed.
@@ -148,15 +136,5 @@ pub async fn sign_v4(aws: &Aws, service: &str, request: &mut reqwest::Request) -
     if let Some(token) = request.headers_mut().remove(AUTHORIZATION) {
         request.headers_mut().insert("original-authorization", token);
     }
-    let (config, keys) = (aws.sdk_config().await?, aws.session.credentials().await?);
-    let (region, identity) = (config.region().map(ToString::to_string).unwrap_or_default(), keys.clone().into());
-    let mut settings = SigningSettings::default();
-    settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
-    let parameters = aws_sigv4::sign::v4::SigningParams::builder().identity(&identity).region(&region).name(service);
-    let parameters = parameters.time(SystemTime::now()).settings(settings).build().map_err(Error::internal)?;
-    let body = SignableBody::Bytes(request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default());
-    let signable = SignableRequest::new(request.method().as_str(), request.url().as_str(), std::iter::empty(), body);
-    let signed = signable.and_then(|signable| sign(signable, &parameters.into())).map_err(Error::internal)?;
-    signed.output().headers().try_for_each(|(name, value)| set_header(request, name, value))?;
-    Ok(keys.session_token().map(str::to_owned))
+    aws.session.sign(service, request, &[]).await
 }
