@@ -8,7 +8,7 @@ use super::Fault;
 use super::draft::{Draft, Edited, against_the_format};
 use super::sql::{Column, Path, Place, quoted_name, quoted_text};
 use super::tree::{self, Trail, named};
-use crate::schema::{Declared, check_fields, folded, infer, rules, type_name};
+use crate::schema::{Declared, check_fields, folded, infer, renumbered, rules, type_name};
 
 /// A column that exists, and what holds it.
 pub struct Found {
@@ -112,7 +112,7 @@ impl Draft<'_> {
                     Fault::new(column.path.at, format!("{} is there twice", column.path)).hint("Rename one of them.")
                 );
             }
-            fields.push(tree::renumbered(&*described(column)?, &mut self.last_column_id));
+            fields.push(renumbered(&*described(column)?, &mut self.last_column_id));
         }
         self.set_members(&Trail::default(), fields, columns.first().map_or(0, |column| column.path.at))
     }
@@ -135,7 +135,7 @@ impl Draft<'_> {
         }
         let mut members = parent.members(&self.schema);
         let position = place.map_or(Ok(members.len()), |place| self.position(parent, &members, place))?;
-        members.insert(position, tree::renumbered(field, &mut self.last_column_id));
+        members.insert(position, renumbered(field, &mut self.last_column_id));
         self.undone_by(format!("DROP COLUMN {path}"));
         self.set_members(parent, members, at)
     }

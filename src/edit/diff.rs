@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use iceberg::spec::{MAIN_BRANCH, NestedField, Schema, Transform};
+use iceberg::spec::{MAIN_BRANCH, NestedField, Transform};
 use serde::Serialize;
 
 use super::draft::Draft;
 use super::sql::{quoted_name, quoted_text};
-use crate::schema::{child_path, children_of, type_name};
+use crate::schema::{child_path, children_of, columns_of, type_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,7 +44,7 @@ impl std::fmt::Display for Difference {
 
 pub fn between(before: &Draft, after: &Draft) -> Vec<Difference> {
     let mut lines = Vec::new();
-    columns("", top_level(&before.schema), top_level(&after.schema), &mut lines);
+    columns("", columns_of(&before.schema), columns_of(&after.schema), &mut lines);
     let mut note = |sign, text| lines.push(Difference::new(sign, text));
     for (sign, one, other) in [(Sign::Removed, before, after), (Sign::Added, after, before)] {
         for field in one.partitioning.iter().filter(|field| field.transform != Transform::Void) {
@@ -91,10 +91,6 @@ fn setting(what: String, from: Option<String>, to: Option<String>) -> Difference
         (Some(from), None) => Difference::new(Sign::Removed, format!("{what}: {from}")),
         (None, to) => Difference::new(Sign::Added, format!("{what}: {}", to.unwrap_or_default())),
     }
-}
-
-fn top_level(schema: &Schema) -> Vec<&NestedField> {
-    schema.as_struct().fields().iter().map(|field| &**field).collect()
 }
 
 fn columns(parent: &str, before: Vec<&NestedField>, after: Vec<&NestedField>, lines: &mut Vec<Difference>) {

@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 
 use iceberg::spec::{MappedField, NameMapping, NestedField, Schema};
 
-use crate::schema::{children_of, folded};
+use crate::schema::{children_of, columns_of, folded};
 use crate::table::property::NAME_MAPPING;
 
 pub fn follow(properties: &mut BTreeMap<String, String>, schema: &Schema) {
     let Some(mapping) = properties.get(NAME_MAPPING).and_then(|text| text.parse::<NameMapping>().ok()) else { return };
-    let fields = schema.as_struct().fields().iter().map(|field| &**field).collect();
+    let fields = columns_of(schema);
     let extended = NameMapping::new(extend(mapping.fields().to_vec(), fields));
     if let Some(text) = serde_json::to_string(&extended).ok().filter(|_| extended != mapping) {
         properties.insert(NAME_MAPPING.into(), text);

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, Schema, StructType, Type};
+use iceberg::spec::{NestedField, NestedFieldRef, Schema, Type};
 
 use super::sql::{Path, quoted_path};
 use super::{Fault, nearest};
-use crate::schema::{children_of, folded, type_name};
+use crate::schema::{children_of, folded, type_name, with_children};
 
 /// The fields from the top of the schema down to one of them. Empty for the schema itself.
 #[derive(Clone, Debug, Default)]
@@ -109,25 +109,6 @@ impl Trail {
         }
         members
     }
-}
-
-/// `children` are as many as a list or a map has.
-pub fn with_children(field: &NestedField, children: Vec<NestedFieldRef>) -> NestedField {
-    let field_type = match (&*field.field_type, &children[..]) {
-        (Type::List(_), [element]) => Type::List(ListType::new(element.clone())),
-        (Type::Map(_), [key, value]) => Type::Map(MapType::new(key.clone(), value.clone())),
-        (Type::Struct(_), _) => Type::Struct(StructType::new(children)),
-        (other, _) => other.clone(),
-    };
-    NestedField { field_type: field_type.into(), ..field.clone() }
-}
-
-/// Gives `field` and all within it the ids after `last_id`.
-pub fn renumbered(field: &NestedField, last_id: &mut i32) -> NestedFieldRef {
-    *last_id += 1;
-    let id = *last_id;
-    let children = children_of(field).into_iter().map(|child| renumbered(child, last_id)).collect();
-    NestedField { id, ..with_children(field, children) }.into()
 }
 
 pub fn contains(field: &NestedField, id: i32) -> bool {

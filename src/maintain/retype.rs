@@ -5,14 +5,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, Schema, StructType, Type};
+use iceberg::spec::{NestedField, NestedFieldRef, Schema};
 
 use super::select::table_file;
 use crate::config::Budget;
 use crate::error::{Error, Result};
 use crate::model::DataFile;
 use crate::rewrite::rows::Rows;
-use crate::schema::children_of;
+use crate::schema::{children_of, columns_of, with_children};
 use crate::table::{HeadFile, Table};
 
 /// Returns the new files, each with the id of its partition spec. Rows keep their partition.
@@ -32,10 +32,7 @@ pub async fn retype(
         .hint("Compact it with the engine that wrote them, then load again."));
     }
     let (old, new) = (before.metadata().current_schema(), after.metadata().current_schema());
-    let fields = under_old_ids(
-        new.as_struct().fields().iter().map(|field| &**field).collect(),
-        old.as_struct().fields().iter().map(|field| &**field).collect(),
-    );
+    let fields = under_old_ids(columns_of(new), columns_of(old));
     let reader =
         Rows::of_schema(before, Schema::builder().with_fields(fields).build()?.into(), None, budget, spill.clone())?;
     let writer = Rows::of(after, None, budget, spill)?;
@@ -65,13 +62,7 @@ fn under_old_ids(new: Vec<&NestedField>, old: Vec<&NestedField>) -> Vec<NestedFi
     let renumber = |field: &NestedField| {
         let Some(old) = old.iter().find(|old| old.name == field.name) else { return field.clone().into() };
         let children = under_old_ids(children_of(field), children_of(old));
-        let field_type = match &*field.field_type {
-            Type::Struct(_) => Type::Struct(StructType::new(children)),
-            Type::List(_) => Type::List(ListType::new(children[0].clone())),
-            Type::Map(_) => Type::Map(MapType::new(children[0].clone(), children[1].clone())),
-            other => other.clone(),
-        };
-        NestedField { id: old.id, field_type: field_type.into(), ..field.clone() }.into()
+        NestedField { id: old.id, ..with_children(field, children) }.into()
     };
     new.into_iter().map(renumber).collect()
 }

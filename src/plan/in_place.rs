@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use iceberg::spec::{MappedField, NameMapping, NestedField, PrimitiveType, Schema};
 
 use crate::model::{Effect, Finding};
-use crate::schema::{Field, Leaf, Origin, Quirks, Step, Target, child_path, children_of, folded, rules, type_name};
+use crate::schema::{
+    Field, Leaf, Origin, Quirks, Step, Target, child_path, children_of, columns_of, folded, rules, type_name,
+};
 
 /// The first reason why some Iceberg reader would not give the rows that a copy would.
 pub fn obstacle(target: &Target, file: &[Field], quirks: &Quirks) -> Option<Finding> {
@@ -106,7 +108,7 @@ pub fn name_mapping(
 ) -> Result<NameMapping, String> {
     let without_ids =
         files.iter().filter(|fields| fields.iter().all(|field| field.id.is_none())).flat_map(|fields| fields.iter());
-    let columns = schema.as_struct().fields().iter().map(|field| &**field).collect();
+    let columns = columns_of(schema);
     extend(existing.map(|mapping| mapping.fields().to_vec()).unwrap_or_default(), columns, without_ids.collect())
         .map(NameMapping::new)
 }

@@ -12,7 +12,7 @@ use super::{Engine, layout};
 use crate::error::{Error, Kind, Result};
 use crate::footer::Footer;
 use crate::model::{Input, locked};
-use crate::schema::{Field, Origin, Physical, Quirks, SourceType, Step, Target, children_of};
+use crate::schema::{Field, Origin, Physical, Quirks, SourceType, Step, Target, children_of, leaf_ranges};
 use crate::store::Store;
 
 /// Reads source objects, and the table's own files, as rows of the destination.
@@ -102,11 +102,7 @@ impl Reading {
         if let Some(blocker) = fit.blocker() {
             return Err(Error::new(Kind::BadValue, blocker.sentence()));
         }
-        let ranges = schema
-            .fields
-            .iter()
-            .scan(0, |next, field| Some(std::mem::replace(next, *next + field.leaf_count())..*next))
-            .collect::<Vec<_>>();
+        let ranges = leaf_ranges(&schema.fields, 0);
         let stored = |(origin, to): (&Origin, &Arc<NestedField>)| {
             let Origin::Column(position, step) = origin else { return Ok(None) };
             let (field, leaves) = (&schema.fields[*position], ranges[*position].clone());

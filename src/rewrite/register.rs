@@ -17,7 +17,7 @@ use super::scan::{Item, Piece};
 use crate::error::{Error, Kind, Result};
 use crate::footer::{Footer, Footers, chunk_range};
 use crate::model::{DataFile, Input, Object, Origin as FileOrigin, Unit, UnitRecord, UnitResult};
-use crate::schema::{Field, Origin, Step, Value, children_of};
+use crate::schema::{Field, Origin, Step, Value, children_of, leaf_ranges};
 
 pub struct Registrar {
     reader: Arc<Reader>,
@@ -176,13 +176,10 @@ fn pair_leaves(
         }
     };
     let children = from.children();
-    let firsts = children
-        .iter()
-        .scan(first, |next, child| Some(std::mem::replace(next, *next + child.leaf_count())))
-        .collect::<Vec<_>>();
+    let leaves = leaf_ranges(children.iter().copied(), first);
     let mut paired = steps.into_iter().zip(children_of(to)).filter_map(|(step, to)| Some((step?, to)));
     paired.try_for_each(|((position, step), to)| {
-        pair_leaves(children[position], step, to, firsts[position], footer, found)
+        pair_leaves(children[position], step, to, leaves[position].start, footer, found)
     })
 }
 

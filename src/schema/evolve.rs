@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, Schema, StructType, Type};
 
-use super::{child_path, children_of, folded, rules, type_name};
+use super::tree::borrowed;
+use super::{child_path, children_of, columns_of, folded, renumbered, rules, type_name};
 use crate::error::Result;
 use crate::model::SchemaEvolution;
 
@@ -25,12 +26,8 @@ pub fn pinned(source: &[NestedFieldRef], chosen: &Schema) -> Pinned {
         }
     }
     let mut found = Pinned::new();
-    walk("", plain(source), plain(chosen.as_struct().fields()), &mut found);
+    walk("", borrowed(source), columns_of(chosen), &mut found);
     found
-}
-
-fn plain(fields: &[NestedFieldRef]) -> Vec<&NestedField> {
-    fields.iter().map(|field| &**field).collect()
 }
 
 fn by_name<'a>(fields: &[&'a NestedField]) -> HashMap<String, &'a NestedField> {
@@ -66,7 +63,7 @@ pub fn evolve(
     }
     let identifiers = current.identifier_field_ids().collect::<Vec<_>>();
     let mut walk = Walk { rules, identifiers: &identifiers, changes: Vec::new() };
-    let fields = walk.members("", plain(current.as_struct().fields()), plain(source));
+    let fields = walk.members("", columns_of(current), borrowed(source));
     let schema = Schema::builder().with_schema_id(current.schema_id()).with_fields(fields);
     Ok((schema.with_identifier_field_ids(identifiers.iter().copied()).build()?, walk.changes))
 }
@@ -97,7 +94,8 @@ impl Walk<'_> {
             let path = child_path(parent, &field.name);
             if !known.contains_key(&folded(&field.name)) && !self.is_pinned(&path, field) {
                 self.note(&path, format!("add {path} {}", type_name(&field.field_type)));
-                fields.push(self.with_fresh_ids(&NestedField { required: false, ..field.clone() }));
+                let optional = NestedField { required: false, ..field.clone() };
+                fields.push(renumbered(&optional, &mut self.rules.last_column_id));
             }
         }
         fields
@@ -152,18 +150,5 @@ impl Walk<'_> {
             next.required = false;
         }
         next.into()
-    }
-
-    fn with_fresh_ids(&mut self, field: &NestedField) -> NestedFieldRef {
-        self.rules.last_column_id += 1;
-        let id = self.rules.last_column_id;
-        let children = children_of(field).into_iter().map(|child| self.with_fresh_ids(child)).collect::<Vec<_>>();
-        let field_type = match &*field.field_type {
-            Type::Struct(_) => Type::Struct(StructType::new(children)),
-            Type::List(_) => Type::List(ListType::new(children[0].clone())),
-            Type::Map(_) => Type::Map(MapType::new(children[0].clone(), children[1].clone())),
-            other => other.clone(),
-        };
-        NestedField { id, field_type: field_type.into(), ..field.clone() }.into()
     }
 }

@@ -1,8 +1,8 @@
 //! A source's columns, as a catalog declares them or as a file stores them.
 
 use std::fmt;
+use std::ops::Range;
 
-use iceberg::spec::{NestedField, Type};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -103,6 +103,16 @@ impl Field {
     }
 }
 
+/// The Parquet columns of each of `fields`, which lie side by side from the column `first` on.
+pub fn leaf_ranges<'a>(fields: impl IntoIterator<Item = &'a Field>, mut first: usize) -> Vec<Range<usize>> {
+    let range = |field: &Field| {
+        let start = first;
+        first += field.leaf_count();
+        start..first
+    };
+    fields.into_iter().map(range).collect()
+}
+
 /// How Parquet stores a leaf.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Physical {
@@ -172,30 +182,6 @@ pub fn child_path(parent: &str, name: &str) -> String {
 pub(super) fn is_pandas_index(name: &str) -> bool {
     let level = name.strip_prefix("__index_level_").and_then(|rest| rest.strip_suffix("__"));
     level.is_some_and(|level| level.parse::<u32>().is_ok())
-}
-
-pub fn children_of(field: &NestedField) -> Vec<&NestedField> {
-    match &*field.field_type {
-        Type::Struct(fields) => fields.fields().iter().map(|field| &**field).collect(),
-        Type::List(list) => vec![&list.element_field],
-        Type::Map(map) => vec![&map.key_field, &map.value_field],
-        Type::Primitive(_) | Type::Variant(_) => Vec::new(),
-    }
-}
-
-/// An Iceberg type as an operator would write it.
-pub fn type_name(of: &Type) -> String {
-    match of {
-        Type::Struct(fields) => {
-            let fields = fields.fields().iter().map(|field| format!("{}:{}", field.name, type_name(&field.field_type)));
-            format!("struct<{}>", fields.collect::<Vec<_>>().join(","))
-        }
-        Type::List(list) => format!("list<{}>", type_name(&list.element_field.field_type)),
-        Type::Map(map) => {
-            format!("map<{},{}>", type_name(&map.key_field.field_type), type_name(&map.value_field.field_type))
-        }
-        other => other.to_string().replace(", ", ","),
-    }
 }
 
 impl fmt::Display for Leaf {

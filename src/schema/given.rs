@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use iceberg::spec::{NestedField, NestedFieldRef, Schema, Type};
 
 use super::hive_type::parse_columns;
+use super::tree::borrowed;
 use super::{Declared, MAX_COLUMNS, MAX_NESTING, child_path, children_of, folded, infer};
 use crate::error::{Error, Result};
 use crate::model::json;
@@ -38,7 +39,7 @@ pub fn parse_given(text: &str, source: &Declared) -> Result<Schema> {
 
 /// Refuses what no file could be fitted to, or written as.
 pub fn check_fields(fields: &[NestedFieldRef]) -> Result<(), String> {
-    check("", fields.iter().map(|field| &**field).collect(), 0, &mut 0)
+    check("", borrowed(fields), 0, &mut 0)
 }
 
 fn check(parent: &str, fields: Vec<&NestedField>, depth: usize, seen: &mut usize) -> Result<(), String> {

@@ -11,6 +11,7 @@ pub mod rules;
 mod scalar;
 #[cfg(test)]
 pub mod tests;
+mod tree;
 mod value;
 
 pub use evolve::{Evolution, Pinned, SchemaChange, evolve, pinned};
@@ -20,6 +21,7 @@ pub use given::{check_fields, parse_given};
 pub use hive_type::{parse_leading_type, parse_type};
 pub use infer::{infer, merge_files, natural};
 pub use scalar::Scalar;
+pub use tree::{children_of, columns_of, renumbered, type_name, with_children};
 pub use value::Value;
 
 /// The version of the type rules, kept in each table so that a sync never applies other rules than its Start did.

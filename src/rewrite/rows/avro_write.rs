@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::model::DataFile;
 use crate::rewrite::file::{LeafColumn, describe, leaf_columns};
 use crate::rewrite::metrics::{Metrics, measure};
-use crate::schema::{Value, children_of};
+use crate::schema::{Value, children_of, columns_of};
 use crate::store::{Store, Upload};
 use crate::table::avro::{self, Container, Encoder};
 
@@ -29,7 +29,7 @@ pub struct AvroWriter {
 
 impl AvroWriter {
     pub fn new(schema: SchemaRef, store: &Store, uri: String, expected_size: u64) -> Result<Self> {
-        let avro_schema = record("table", schema.as_struct().fields().iter().map(|field| &**field).collect())?;
+        let avro_schema = record("table", columns_of(&schema))?;
         let columns = leaf_columns(&schema);
         Ok(Self {
             container: Container::new(&avro_schema.to_string(), &[("iceberg.schema", serde_json::to_string(&schema)?)]),

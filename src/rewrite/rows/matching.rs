@@ -9,7 +9,7 @@ use parquet::schema::types::Type as Node;
 
 use crate::error::{Error, Kind, Result};
 use crate::footer::Footer;
-use crate::schema::{Field, SourceType, children_of, folded};
+use crate::schema::{Field, SourceType, children_of, columns_of, folded};
 
 /// The file's top-level fields, renamed at every level, and the ids of the table's fields that are among them.
 pub fn renamed(footer: &Footer, schema: &Schema, mapping: Option<&NameMapping>) -> Result<(Vec<Field>, HashSet<i32>)> {
@@ -27,7 +27,7 @@ pub fn renamed(footer: &Footer, schema: &Schema, mapping: Option<&NameMapping>) 
         (true, None) => return Err(unmatchable("the file has no field ids, and the table no name mapping")),
     };
     let (mut fields, mut walk) = (footer.schema.fields.clone(), Walk { paths, leaf: 0, found: HashSet::new() });
-    walk.members(&mut fields, schema.as_struct().fields().iter().map(|field| &**field).collect(), mapped, 0)?;
+    walk.members(&mut fields, columns_of(schema), mapped, 0)?;
     Ok((fields, walk.found))
 }
 

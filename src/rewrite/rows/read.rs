@@ -20,7 +20,7 @@ use crate::footer::{Footer, contained, corrupt};
 use crate::model::Object;
 use crate::rewrite::convert::{Converter, array_of};
 use crate::rewrite::layout;
-use crate::schema::{Origin, Quirks, Step, Value};
+use crate::schema::{Origin, Quirks, Step, Value, leaf_ranges};
 
 const BATCH_ROWS: u64 = 8192;
 /// Files that are fetched ahead of the one being decoded.
@@ -112,10 +112,7 @@ impl Rows {
                 format!("its column {} does not fit the table's schema", blocker.column.as_deref().unwrap_or_default());
             return Err(Error::new(Kind::BadValue, cause).hint("Rewrite it with the engine that added it."));
         }
-        let leaves = fields
-            .iter()
-            .scan(0, |next, field| Some(std::mem::replace(next, *next + field.leaf_count())..*next))
-            .collect::<Vec<_>>();
+        let leaves = leaf_ranges(&fields, 0);
         let supply = |(origin, column): (Origin, &Arc<NestedField>)| {
             let Origin::Column(position, step) = origin else { return Ok(Supply::Constant(constant(column))) };
             let leaves = leaves[position].clone();
