@@ -9,6 +9,7 @@ mod hive_type;
 mod infer;
 pub mod rules;
 mod scalar;
+mod target;
 #[cfg(test)]
 pub mod tests;
 mod tree;
@@ -16,11 +17,12 @@ mod value;
 
 pub use evolve::{Evolution, Pinned, SchemaChange, evolve, pinned};
 pub use field::*;
-pub use fit::{Origin, Step, Target};
+pub use fit::{Origin, Step};
 pub use given::{check_fields, parse_given};
 pub use hive_type::{parse_leading_type, parse_type};
 pub use infer::{infer, merge_files, natural};
 pub use scalar::Scalar;
+pub use target::Target;
 pub use tree::{children_of, columns_of, renumbered, type_name, with_children};
 pub use value::Value;
 
