@@ -1,6 +1,6 @@
 //! Decodes one destination column of a piece, in batches. Every value that is kept passes through here.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
@@ -13,8 +13,8 @@ use parquet::column::page::Page;
 
 use super::convert::{self, Converter};
 use super::pages::{Column, Tap};
+use super::piece::{Fault, Losses, Piece, Slice};
 use super::rows::parts;
-use super::scan::{Fault, Piece, Slice};
 use crate::error::{Error, Result};
 use crate::footer::{contained, corrupt};
 use crate::model::{IncompatibleValues, locked};
@@ -25,24 +25,6 @@ const BATCH_BYTES: u64 = 2 << 20;
 /// A footer does not show how long the values of a dictionary are, so a batch that turns out larger is cut up.
 const LARGEST_BATCH_BYTES: u64 = 8 << 20;
 
-/// What the policies took from one item.
-#[derive(Clone, Debug, Default)]
-pub struct Losses {
-    pub values_set_null: u64,
-    pub columns: BTreeSet<String>,
-}
-
-impl Losses {
-    /// Adds `more` to `all`. Both are by the item's position.
-    pub fn gather(all: &mut BTreeMap<usize, Self>, more: BTreeMap<usize, Self>) {
-        for (item, more) in more {
-            let losses = all.entry(item).or_default();
-            losses.values_set_null += more.values_set_null;
-            losses.columns.extend(more.columns);
-        }
-    }
-}
-
 pub struct Batch {
     pub values: ArrayRef,
     /// Whether a value so far has been stored in another form than the file has it in.
@@ -52,32 +34,6 @@ pub struct Batch {
 }
 
 impl Piece {
-    pub fn rows(&self) -> u64 {
-        self.slices.iter().map(Slice::rows).sum()
-    }
-
-    /// How many of the rows come from source objects.
-    pub fn source_rows(&self) -> u64 {
-        self.slices.iter().filter(|slice| self.job.items[slice.item].own_rows.is_none()).map(Slice::rows).sum()
-    }
-
-    pub fn column_count(&self) -> usize {
-        self.job.reader.columns.len()
-    }
-
-    /// The columns that are lost whatever their values.
-    pub fn planned_losses(&self) -> BTreeMap<usize, Losses> {
-        let lossy = self.slices.iter().filter(|slice| !slice.reading.lost_columns.is_empty());
-        lossy
-            .map(|slice| {
-                (
-                    slice.item,
-                    Losses { values_set_null: 0, columns: slice.reading.lost_columns.iter().cloned().collect() },
-                )
-            })
-            .collect()
-    }
-
     /// Hands `take` the values of the destination's column at `position`, in order.
     pub fn read_column(
         &self,

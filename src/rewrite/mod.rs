@@ -13,6 +13,7 @@ mod lanes;
 mod layout;
 mod metrics;
 mod pages;
+mod piece;
 mod reading;
 mod register;
 mod reshape;
@@ -23,8 +24,7 @@ mod scan;
 mod tests;
 mod unit;
 
-pub use column::Losses;
 pub use engine::Engine;
+pub use piece::{Fault, Item, Piece};
 pub use reading::Reader;
-pub use scan::{Fault, Item, Piece};
 pub use unit::Rewriter;

@@ -9,7 +9,7 @@ use iceberg::spec::{NestedField, Type};
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
 
 use super::{Engine, layout};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, Side};
 use crate::footer::Footer;
 use crate::model::{Input, locked};
 use crate::schema::{Field, Origin, Physical, Quirks, SourceType, Step, Target, children_of, leaf_ranges};
@@ -24,7 +24,7 @@ pub struct Reader {
     pub(super) table_store: Store,
     /// The destination's top-level columns, as they are in memory.
     pub(super) columns: Vec<ArrowField>,
-    readings: Mutex<HashMap<(bool, u128, Quirks), Arc<Reading>>>,
+    readings: Mutex<HashMap<(Side, u128, Quirks), Arc<Reading>>>,
 }
 
 pub(super) struct Reading {
@@ -62,8 +62,11 @@ impl Reader {
         })
     }
 
-    pub(super) fn store(&self, own: bool) -> &Store {
-        if own { &self.table_store } else { &self.source_store }
+    pub(super) fn store(&self, side: Side) -> &Store {
+        match side {
+            Side::Source => &self.source_store,
+            Side::Destination => &self.table_store,
+        }
     }
 
     /// The inputs whose source objects can be read without a restore.
@@ -79,13 +82,17 @@ impl Reader {
         Ok(probed.into_iter().flatten().collect())
     }
 
-    pub(super) fn reading(&self, footer: &Footer, own: bool) -> Result<Arc<Reading>> {
+    pub(super) fn reading(&self, footer: &Footer, side: Side) -> Result<Arc<Reading>> {
         const MOST_READINGS: usize = 64;
-        let key = (own, footer.schema_id, footer.quirks.clone());
+        let key = (side, footer.schema_id, footer.quirks.clone());
         if let Some(known) = locked(&self.readings).get(&key) {
             return Ok(known.clone());
         }
-        let reading = Arc::new(Reading::new(footer, if own { &self.own_target } else { &self.target })?);
+        let target = match side {
+            Side::Source => &*self.target,
+            Side::Destination => &self.own_target,
+        };
+        let reading = Arc::new(Reading::new(footer, target)?);
         let mut readings = locked(&self.readings);
         if readings.len() >= MOST_READINGS {
             readings.clear();

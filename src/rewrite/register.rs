@@ -11,10 +11,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::file::{LeafColumn, leaf_columns};
 use super::metrics::Metrics;
+use super::piece::{Item, Piece};
 use super::reading::Reader;
 use super::rows::{Router, Tuple};
-use super::scan::{Item, Piece};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, Side};
 use crate::footer::{Footer, Footers, chunk_range};
 use crate::model::{DataFile, Input, Object, Origin as FileOrigin, Unit, UnitRecord, UnitResult};
 use crate::schema::{Field, Origin, Step, Value, children_of, leaf_ranges};
@@ -78,8 +78,8 @@ impl Registrar {
         if object.uri.contains(['#', '?']) {
             return Err(refusal(object, "its name holds `#` or `?`, at which some readers cut a path"));
         }
-        let (footer, _) = self.footers.fetch(self.reader.store(false), object, false).await?;
-        let (target, reading) = (&self.reader.target, self.reader.reading(&footer, false)?);
+        let (footer, _) = self.footers.fetch(self.reader.store(Side::Source), object, false).await?;
+        let (target, reading) = (&self.reader.target, self.reader.reading(&footer, Side::Source)?);
         let groups = footer.metadata.row_groups().iter().filter(|group| group.num_rows() > 0);
         let mut file = DataFile {
             path: object.uri.clone(),

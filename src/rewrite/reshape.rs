@@ -8,10 +8,9 @@ use iceberg::spec::{NullOrder, PartitionSpec, SortDirection, SortField, SortOrde
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::column::Losses;
+use super::piece::{Fault, Item, Losses, Piece};
 use super::reading::Reader;
 use super::rows::{Router, Rows, Sorter};
-use super::scan::{Fault, Item, Piece};
 use crate::config::Budget;
 use crate::error::{Error, Result};
 use crate::model::{DataFile, UnitRecord};

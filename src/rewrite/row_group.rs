@@ -13,11 +13,10 @@ use parquet::file::properties::WriterPropertiesPtr;
 use parquet::schema::types::{ColumnPath, SchemaDescPtr};
 use rayon::prelude::*;
 
-use super::column::Losses;
 use super::lanes::{self, Carrier, Chunk, Encoder};
 use super::metrics::{Metrics, measure};
 use super::pages::Data;
-use super::scan::{Fault, Piece};
+use super::piece::{Fault, Losses, Piece};
 use super::{constant, convert, layout};
 use crate::error::{Error, Result};
 use crate::footer::chunk_range;

@@ -9,16 +9,13 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::pages::Data;
-use super::reading::{Reader, Reading};
+use super::piece::{Fault, Item, Job, LARGE_GROUP_ROWS, Piece, Slice};
+use super::reading::Reader;
 use crate::error::{Error, Kind};
-use crate::footer::{Footer, SMALL_OBJECT_BYTES, chunk_range};
-use crate::model::{Codec, KeptRows, Object};
+use crate::footer::{Footer, SMALL_OBJECT_BYTES};
 use crate::schema::Value;
 
-/// A row group with this many rows or bytes stays one. Smaller ones are merged, which compresses them better.
-/// Unit tests reach every lane with far fewer rows.
-pub(super) const LARGE_GROUP_ROWS: u64 = if cfg!(test) { 1_000 } else { 100_000 };
-const LARGE_GROUP_BYTES: u64 = 8 << 20;
+/// The most that small row groups are merged into.
 const MERGED_GROUP_ROWS: u64 = 1 << 20;
 const MERGED_GROUP_BYTES: u64 = 32 << 20;
 /// Neighbouring column chunks are fetched together up to this size, across gaps up to the other.
@@ -26,116 +23,6 @@ const RANGE_BYTES: u64 = 16 << 20;
 const GAP_BYTES: u64 = 256 << 10;
 /// What a small object's parsed footer is taken to weigh.
 const FOOTER_BYTES: u64 = 8 << 10;
-
-#[derive(Clone, Debug)]
-pub struct Item {
-    pub object: Object,
-    /// The number of rows to be read.
-    pub rows: u64,
-    /// For one of the table's own files, the rows to be read. `None` for a source object, which is read whole.
-    pub own_rows: Option<Vec<Range<u64>>>,
-}
-
-impl Item {
-    pub fn of_source(object: Object, rows: u64) -> Self {
-        Self { object, rows, own_rows: None }
-    }
-
-    pub fn of_table(kept: KeptRows) -> Self {
-        Self {
-            object: kept.file,
-            rows: kept.ranges.iter().map(|range| range.end - range.start).sum(),
-            own_rows: Some(kept.ranges),
-        }
-    }
-
-    fn fault(&self, position: usize, error: Error) -> Fault {
-        let is_named = error.message.contains(self.object.uri.trim_start_matches("file://"));
-        let error = if is_named { error } else { error.about(&self.object.uri) };
-        let error = match error.kind {
-            _ if self.own_rows.is_none() => error.on_source(),
-            Kind::NotFound | Kind::Changed | Kind::Corrupt | Kind::NotParquet => Error { kind: Kind::Corrupt, ..error }
-                .hint("This file of the table is missing or damaged. After `hiberg verify --deep`, a sync copies its rows again.")
-                .on_destination(),
-            _ => error.on_destination(),
-        };
-        Fault { item: Some(position), error }
-    }
-}
-
-/// An error, and the position of the item that it came from, if it came from one.
-#[derive(Debug)]
-pub struct Fault {
-    pub item: Option<usize>,
-    pub error: Error,
-}
-
-impl<E: Into<Error>> From<E> for Fault {
-    fn from(error: E) -> Self {
-        Self { item: None, error: error.into() }
-    }
-}
-
-/// Row groups that are in memory together, or one that is too large for that.
-#[derive(Clone)]
-pub struct Piece {
-    pub(super) job: Arc<Job>,
-    pub(super) slices: Vec<Slice>,
-}
-
-/// One row group of one item.
-#[derive(Clone)]
-pub(super) struct Slice {
-    pub item: usize,
-    pub footer: Arc<Footer>,
-    pub reading: Arc<Reading>,
-    pub group: usize,
-    /// Counted from the row group's first row. `None` for all.
-    pub wanted: Option<Vec<Range<u64>>>,
-    pub data: Arc<Data>,
-}
-
-impl Slice {
-    pub fn rows(&self) -> u64 {
-        let all = || self.footer.metadata.row_group(self.group).num_rows() as u64;
-        self.wanted.as_ref().map_or_else(all, |ranges| ranges.iter().map(|range| range.end - range.start).sum())
-    }
-
-    pub fn is_large(&self) -> bool {
-        self.rows() >= LARGE_GROUP_ROWS
-            || self.ranges().map(|range| range.end - range.start).sum::<u64>() >= LARGE_GROUP_BYTES
-    }
-
-    fn chunks(&self) -> impl Iterator<Item = &parquet::file::metadata::ColumnChunkMetaData> {
-        let group = self.footer.metadata.row_group(self.group);
-        self.reading.stored.iter().flatten().flat_map(|stored| &group.columns()[stored.leaves.clone()])
-    }
-
-    fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
-        self.chunks().map(chunk_range)
-    }
-
-    /// About the larger of what is read and what will be written.
-    pub fn bytes(&self, codec: Codec) -> u64 {
-        let grows = codec == Codec::Uncompressed;
-        self.chunks()
-            .map(|chunk| chunk.compressed_size().max(if grows { chunk.uncompressed_size() } else { 0 }) as u64)
-            .fold(0, u64::saturating_add)
-    }
-}
-
-pub(super) struct Job {
-    pub reader: Arc<Reader>,
-    pub items: Vec<Item>,
-    /// The value of each partition key.
-    pub partition: Vec<Option<Value>>,
-}
-
-impl Job {
-    pub fn fault(&self, item: usize, error: Error) -> Fault {
-        self.items[item].fault(item, error)
-    }
-}
 
 enum Part {
     /// A small object, whose footer comes with its data.
@@ -277,8 +164,8 @@ impl Job {
         }
         // A task of its own, so that it never holds a request slot while the cutter waits for memory.
         let task = tokio::spawn(async move {
-            let Item { object, own_rows, .. } = &self.items[item];
-            let store = self.reader.store(own_rows.is_some());
+            let object = &self.items[item].object;
+            let store = self.reader.store(self.items[item].side());
             let (footer, tail) =
                 self.reader.engine.footers.fetch(store, object, true).await.map_err(|error| self.fault(item, error))?;
             let data = match tail.len() as u64 == object.size {
@@ -302,8 +189,8 @@ impl Job {
             }
             Part::Groups(slices) => (slices[0].item, slices),
         };
-        let Item { object, own_rows, .. } = &self.items[item];
-        let (store, blame) = (self.reader.store(own_rows.is_some()), |error| self.fault(item, error));
+        let object = &self.items[item].object;
+        let (store, blame) = (self.reader.store(self.items[item].side()), |error| self.fault(item, error));
         if slices.is_empty() {
             return Ok(Loaded::Whole(item, self.reader.engine.footers.whole(store, object).await.map_err(blame)?));
         }
@@ -333,7 +220,7 @@ impl Job {
     /// A slice for each of the item's row groups that has wanted rows.
     fn cut(&self, item: usize, footer: Footer, data: Data) -> Result<Vec<Slice>, Fault> {
         let Item { rows, own_rows, .. } = &self.items[item];
-        let reading = self.reader.reading(&footer, own_rows.is_some()).map_err(|error| self.fault(item, error))?;
+        let reading = self.reader.reading(&footer, self.items[item].side()).map_err(|error| self.fault(item, error))?;
         let (footer, data, mut slices, mut end) = (Arc::new(footer), Arc::new(data), Vec::new(), 0);
         for (group, metadata) in footer.metadata.row_groups().iter().enumerate() {
             let (start, count) = (end, metadata.num_rows() as u64);

@@ -166,7 +166,7 @@ async fn every_lane_writes_what_the_encode_lane_does() {
     let mut taken = [0; 3];
     for seed in 0..60 {
         let rng = &mut Rng::with_seed(seed);
-        let source = random_file(rng, super::scan::LARGE_GROUP_ROWS as usize + 7);
+        let source = random_file(rng, super::piece::LARGE_GROUP_ROWS as usize + 7);
         let case = Case::new(&source).await;
         let settings = Settings {
             codec: rng.choice([Codec::Zstd, Codec::Snappy, Codec::Gzip, Codec::Uncompressed]).unwrap(),

@@ -6,13 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use iceberg::spec::{PartitionSpec, SortOrder};
 
-use super::column::Losses;
 use super::file::{FileWriter, LeafColumn, leaf_columns};
+use super::piece::{Fault, Item, Losses, Piece};
 use super::reading::Reader;
 use super::register::Registrar;
 use super::reshape::Reshaper;
 use super::row_group::Output;
-use super::scan::{Fault, Item, Piece};
 use crate::error::{Error, Kind, Result};
 use crate::model::{DataFile, FileFormat, Input, Object, Unit, UnitRecord, UnitResult, random_id};
 use crate::record::format;

@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::rewrite::{Fault, Losses, Piece};
+use crate::rewrite::{Fault, Piece};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Digest {
@@ -13,7 +13,6 @@ pub struct Digest {
     pub whole_rows: u64,
     /// The sum of each column's hashes, which says where a difference lies.
     pub columns: Vec<u64>,
-    pub values_set_null: u64,
 }
 
 impl Digest {
@@ -22,7 +21,7 @@ impl Digest {
         let mut rows = Vec::new();
         for position in 0..piece.column_count() {
             let (mut sum, mut row) = (0u64, 0);
-            let losses = piece.read_column(position, |values| {
+            piece.read_column(position, |values| {
                 rows.resize(rows.len().max(row + values.len()), 0);
                 for (whole, hash) in rows[row..].iter_mut().zip(hashes(&values)) {
                     (*whole, sum) = (chain(*whole, hash), sum.wrapping_add(hash));
@@ -31,8 +30,6 @@ impl Digest {
                 Ok(())
             })?;
             digest.columns.push(sum);
-            digest.values_set_null +=
-                losses.values().map(|Losses { values_set_null, .. }| values_set_null).sum::<u64>();
         }
         digest.whole_rows = rows.into_iter().fold(0, u64::wrapping_add);
         Ok(digest)
@@ -41,7 +38,6 @@ impl Digest {
     pub fn add(&mut self, other: &Self) {
         self.rows += other.rows;
         self.whole_rows = self.whole_rows.wrapping_add(other.whole_rows);
-        self.values_set_null += other.values_set_null;
         self.columns.resize(other.columns.len(), 0);
         self.columns.iter_mut().zip(&other.columns).for_each(|(ours, theirs)| *ours = ours.wrapping_add(*theirs));
     }

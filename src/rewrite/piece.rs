@@ -1,0 +1,179 @@
+//! What a scan reads and hands out: its items, and the pieces and slices into which it cuts them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::pages::Data;
+use super::reading::{Reader, Reading};
+use crate::error::{Error, Kind, Side};
+use crate::footer::{Footer, chunk_range};
+use crate::model::{Codec, KeptRows, Object};
+use crate::schema::Value;
+
+/// A row group with this many rows or bytes stays one. Smaller ones are merged, which compresses them better.
+/// Unit tests reach every lane with far fewer rows.
+pub(super) const LARGE_GROUP_ROWS: u64 = if cfg!(test) { 1_000 } else { 100_000 };
+const LARGE_GROUP_BYTES: u64 = 8 << 20;
+
+/// A file to be read: a source object, or one of the table's own.
+#[derive(Clone, Debug)]
+pub struct Item {
+    pub object: Object,
+    /// The number of rows to be read.
+    pub rows: u64,
+    /// For one of the table's own files, the rows to be read. `None` for a source object, which is read whole.
+    pub own_rows: Option<Vec<Range<u64>>>,
+}
+
+impl Item {
+    pub fn of_source(object: Object, rows: u64) -> Self {
+        Self { object, rows, own_rows: None }
+    }
+
+    pub fn of_table(kept: KeptRows) -> Self {
+        Self {
+            object: kept.file,
+            rows: kept.ranges.iter().map(|range| range.end - range.start).sum(),
+            own_rows: Some(kept.ranges),
+        }
+    }
+
+    pub(super) fn side(&self) -> Side {
+        if self.own_rows.is_some() { Side::Destination } else { Side::Source }
+    }
+
+    fn fault(&self, position: usize, error: Error) -> Fault {
+        let is_named = error.message.contains(self.object.uri.trim_start_matches("file://"));
+        let error = if is_named { error } else { error.about(&self.object.uri) };
+        let error = match error.kind {
+            _ if self.own_rows.is_none() => error.on_source(),
+            Kind::NotFound | Kind::Changed | Kind::Corrupt | Kind::NotParquet => Error { kind: Kind::Corrupt, ..error }
+                .hint("This file of the table is missing or damaged. After `hiberg verify --deep`, a sync copies its rows again.")
+                .on_destination(),
+            _ => error.on_destination(),
+        };
+        Fault { item: Some(position), error }
+    }
+}
+
+/// An error, and the position of the item that it came from, if it came from one.
+#[derive(Debug)]
+pub struct Fault {
+    pub item: Option<usize>,
+    pub error: Error,
+}
+
+impl<E: Into<Error>> From<E> for Fault {
+    fn from(error: E) -> Self {
+        Self { item: None, error: error.into() }
+    }
+}
+
+/// What the policies took from one item.
+#[derive(Clone, Debug, Default)]
+pub struct Losses {
+    pub values_set_null: u64,
+    pub columns: BTreeSet<String>,
+}
+
+impl Losses {
+    /// Adds `more` to `all`. Both are by the item's position.
+    pub fn gather(all: &mut BTreeMap<usize, Self>, more: BTreeMap<usize, Self>) {
+        for (item, more) in more {
+            let losses = all.entry(item).or_default();
+            losses.values_set_null += more.values_set_null;
+            losses.columns.extend(more.columns);
+        }
+    }
+}
+
+/// Row groups that are in memory together, or one that is too large for that.
+#[derive(Clone)]
+pub struct Piece {
+    pub(super) job: Arc<Job>,
+    pub(super) slices: Vec<Slice>,
+}
+
+impl Piece {
+    pub fn rows(&self) -> u64 {
+        self.slices.iter().map(Slice::rows).sum()
+    }
+
+    /// How many of the rows come from source objects.
+    pub fn source_rows(&self) -> u64 {
+        self.slices.iter().filter(|slice| self.job.items[slice.item].own_rows.is_none()).map(Slice::rows).sum()
+    }
+
+    pub fn column_count(&self) -> usize {
+        self.job.reader.columns.len()
+    }
+
+    /// The columns that are lost whatever their values.
+    pub fn planned_losses(&self) -> BTreeMap<usize, Losses> {
+        let lossy = self.slices.iter().filter(|slice| !slice.reading.lost_columns.is_empty());
+        lossy
+            .map(|slice| {
+                (
+                    slice.item,
+                    Losses { values_set_null: 0, columns: slice.reading.lost_columns.iter().cloned().collect() },
+                )
+            })
+            .collect()
+    }
+}
+
+/// One row group of one item.
+#[derive(Clone)]
+pub(super) struct Slice {
+    pub item: usize,
+    pub footer: Arc<Footer>,
+    pub reading: Arc<Reading>,
+    pub group: usize,
+    /// Counted from the row group's first row. `None` for all.
+    pub wanted: Option<Vec<Range<u64>>>,
+    pub data: Arc<Data>,
+}
+
+impl Slice {
+    pub fn rows(&self) -> u64 {
+        let all = || self.footer.metadata.row_group(self.group).num_rows() as u64;
+        self.wanted.as_ref().map_or_else(all, |ranges| ranges.iter().map(|range| range.end - range.start).sum())
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.rows() >= LARGE_GROUP_ROWS
+            || self.ranges().map(|range| range.end - range.start).sum::<u64>() >= LARGE_GROUP_BYTES
+    }
+
+    fn chunks(&self) -> impl Iterator<Item = &parquet::file::metadata::ColumnChunkMetaData> {
+        let group = self.footer.metadata.row_group(self.group);
+        self.reading.stored.iter().flatten().flat_map(|stored| &group.columns()[stored.leaves.clone()])
+    }
+
+    pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.chunks().map(chunk_range)
+    }
+
+    /// About the larger of what is read and what will be written.
+    pub fn bytes(&self, codec: Codec) -> u64 {
+        let grows = codec == Codec::Uncompressed;
+        self.chunks()
+            .map(|chunk| chunk.compressed_size().max(if grows { chunk.uncompressed_size() } else { 0 }) as u64)
+            .fold(0, u64::saturating_add)
+    }
+}
+
+/// What all the pieces of one scan share.
+pub(super) struct Job {
+    pub reader: Arc<Reader>,
+    pub items: Vec<Item>,
+    /// The value of each partition key.
+    pub partition: Vec<Option<Value>>,
+}
+
+impl Job {
+    pub fn fault(&self, item: usize, error: Error) -> Fault {
+        self.items[item].fault(item, error)
+    }
+}
