@@ -11,13 +11,14 @@ use iceberg::spec::NestedField;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::column::page::Page;
 
-use super::convert::{self, Converter};
+use super::convert::Converter;
 use super::pages::{Column, Tap};
 use super::piece::{Fault, Losses, Piece, Slice};
 use super::rows::parts;
+use super::values::array_of;
 use crate::error::{Error, Result};
 use crate::footer::{contained, corrupt};
-use crate::model::{IncompatibleValues, locked};
+use crate::model::locked;
 use crate::schema::{Origin, Step};
 
 const BATCH_ROWS: u64 = 8192;
@@ -152,14 +153,13 @@ impl<'a> Decoder<'a> {
                     };
                     Supply::Stored(contained(open)?, step)
                 }
-                (Origin::Partition(key), _, Some(of)) => Supply::Constant(convert::array_of(
+                (Origin::Partition(key), _, Some(of)) => Supply::Constant(array_of(
                     std::iter::repeat_n(job.partition[*key].as_ref(), batch_rows as usize),
                     of,
                 )?),
                 _ => Supply::Constant(new_null_array(data_type, batch_rows as usize)),
             };
-        let converter =
-            Converter::new(&target.schema, target.settings.incompatible_values == IncompatibleValues::SetNull);
+        let converter = Converter::new(&target.schema, target.settings.incompatible_values);
         Ok(Self { slice, to, data_type, supply, tap, converter, batch_rows, decoded: 0 })
     }
 

@@ -23,6 +23,7 @@ mod scan;
 #[cfg(test)]
 mod tests;
 mod unit;
+mod values;
 
 pub use engine::Engine;
 pub use piece::{Fault, Item, Piece};

@@ -17,7 +17,8 @@ use super::lanes::{self, Carrier, Chunk, Encoder};
 use super::metrics::{Metrics, measure};
 use super::pages::Data;
 use super::piece::{Fault, Losses, Piece};
-use super::{constant, convert, layout};
+use super::values::array_of;
+use super::{constant, layout};
 use crate::error::{Error, Result};
 use crate::footer::chunk_range;
 use crate::schema::{Origin, Target};
@@ -189,7 +190,7 @@ impl Output {
         let field = &piece.job.reader.target.schema.as_struct().fields()[position];
         let known = piece.job.partition[key].as_ref().zip(field.field_type.as_primitive_type());
         let Some((value, of)) = known.filter(|_| origins.all(|origin| origin == first)) else { return Ok(None) };
-        let (value, mut metrics) = (convert::array_of([Some(value)].into_iter(), of)?, Metrics::default());
+        let (value, mut metrics) = (array_of([Some(value)].into_iter(), of)?, Metrics::default());
         measure(&value, &mut [&mut metrics].into_iter());
         metrics.present = piece.rows();
         let chunk = constant::chunk(&value, piece.rows(), !field.required, self.compression)?;

@@ -2,7 +2,7 @@
 
 /// 1582-10-15, the first day of the Gregorian calendar.
 pub const FIRST_GREGORIAN_DAY: i64 = -141_427;
-const NANOS_PER_DAY: i128 = 86_400_000_000_000;
+pub const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
 pub fn rebase_days(days: i64) -> i64 {
     if days >= FIRST_GREGORIAN_DAY {

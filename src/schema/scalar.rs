@@ -3,10 +3,10 @@
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 use iceberg::spec::PrimitiveType as To;
 
+use super::calendar::NANOS_PER_DAY;
 use super::{Value, rules};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
-const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar<'a> {

@@ -12,7 +12,7 @@ use iceberg::spec::{NestedField, PrimitiveType};
 use super::{Batch, Rows, TableFile};
 use crate::error::{Error, Kind, Result};
 use crate::footer::{contained, corrupt};
-use crate::rewrite::convert::array_of;
+use crate::rewrite::values::array_of;
 use crate::schema::{Value, children_of};
 use crate::table::avro::{present, single_value};
 

@@ -17,9 +17,10 @@ use super::source::{Column, Source};
 use super::{Batch, LAST_UPDATED, ROW_ID, Rows, matching};
 use crate::error::{Error, Kind, Result};
 use crate::footer::{Footer, contained, corrupt};
-use crate::model::Object;
-use crate::rewrite::convert::{Converter, array_of};
+use crate::model::{IncompatibleValues, Object};
+use crate::rewrite::convert::Converter;
 use crate::rewrite::layout;
+use crate::rewrite::values::array_of;
 use crate::schema::{Origin, Quirks, Step, Value, leaf_ranges};
 
 const BATCH_ROWS: u64 = 8192;
@@ -208,7 +209,7 @@ impl<'a> Decoder<'a> {
                     let stored = reader.as_mut().and_then(Iterator::next).transpose().map_err(corrupt)?;
                     let short = || corrupt(format!("column {} does not hold the rows of its row group", field.name));
                     let stored = stored.filter(|stored| stored.num_rows() == count).ok_or_else(short)?;
-                    Converter::new(schema, false).convert(step, stored.column(0), None, field, of)
+                    Converter::new(schema, IncompatibleValues::Fail).convert(step, stored.column(0), None, field, of)
                 }
             }
         };

@@ -117,7 +117,7 @@ mod tests {
     use iceberg::spec::{NestedField, Type};
 
     use super::*;
-    use crate::rewrite::convert::array_of;
+    use crate::rewrite::values::array_of;
     use crate::schema::Scalar;
 
     fn routed(transform: Transform, of: PrimitiveType, text: &str) -> String {
