@@ -14,8 +14,8 @@ use parquet::column::page::Page;
 use super::convert::Converter;
 use super::pages::{Column, Tap};
 use super::piece::{Fault, Losses, Piece, Slice};
-use super::rows::parts;
 use super::values::array_of;
+use super::weight::{decoded_bytes, parts};
 use crate::error::{Error, Result};
 use crate::footer::{contained, corrupt};
 use crate::model::locked;
@@ -57,7 +57,7 @@ impl Piece {
                 Decoder::open(self, slice, position, batch_rows(slice, position..position + 1), with_pages)
                     .map_err(blame)?;
             while let Some(stored) = decoder.next().map_err(blame)? {
-                for (part, _) in parts(&vec![stored], LARGEST_BATCH_BYTES) {
+                for (part, _) in parts(&[stored], LARGEST_BATCH_BYTES) {
                     let values = decoder.convert(&part[0]).map_err(blame)?;
                     let pages = locked(&decoder.tap).pages.as_mut().map(std::mem::take).unwrap_or_default();
                     take(Batch { values, changed: decoder.converter.changed, pages })?;
@@ -97,12 +97,8 @@ fn batch_rows(slice: &Slice, columns: Range<usize>) -> u64 {
     let group = slice.footer.metadata.row_group(slice.group);
     let chunks =
         slice.reading.stored[columns].iter().flatten().flat_map(|stored| &group.columns()[stored.leaves.clone()]);
-    // Levels and views take room too, however well a page packs them.
-    let bytes = chunks
-        .map(|chunk| chunk.uncompressed_size().max(chunk.num_values().saturating_mul(16)) as u64)
-        .fold(1, u64::saturating_add);
     let rows = group.num_rows() as u64;
-    (BATCH_BYTES * rows / bytes).clamp(1, BATCH_ROWS.min(rows))
+    (BATCH_BYTES * rows / decoded_bytes(chunks)).clamp(1, BATCH_ROWS.min(rows))
 }
 
 /// One destination column of one slice. Every batch but the last covers the same number of the row group's rows.

@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::Page;
 
-use super::lanes::{Carrier, Chunk, PAGE_ROWS};
+use super::lanes::{Carrier, Chunk, HasLevels, PAGE_ROWS};
 use crate::error::Result;
 
 /// `value` has one row, which is not null. `None` if its type is not among those that keys mostly have.
@@ -31,7 +31,7 @@ pub fn chunk(value: &ArrayRef, rows: u64, is_optional: bool, compression: Compre
             statistics: None,
         }
     };
-    let mut carrier = Carrier::compressing(compression, (is_optional, false));
+    let mut carrier = Carrier::compressing(compression, HasLevels { definition: is_optional, repetition: false });
     for page in [dictionary].into_iter().chain((0..rows).step_by(PAGE_ROWS).map(page)) {
         carrier.take(page)?;
     }

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::footer::Footers;
 
 /// Room for the recursion over a schema that nests as deep as is allowed.
-const STACK_BYTES: usize = 16 << 20;
+pub const STACK_BYTES: usize = 16 << 20;
 /// What a unit in progress holds apart from its pieces, at least and at most: an unsent part and a footer.
 const UNIT_BYTES: std::ops::RangeInclusive<u64> = (1 << 20)..=(16 << 20);
 

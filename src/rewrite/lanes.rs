@@ -129,7 +129,13 @@ pub struct Carrier {
     chunk: Chunk,
     /// `None` in the copy lane.
     recompressed: Option<(Compression, TrackedWrite<Vec<u8>>)>,
-    has_levels: (bool, bool),
+    has_levels: HasLevels,
+}
+
+/// The kinds of level that a leaf's pages hold.
+pub struct HasLevels {
+    pub definition: bool,
+    pub repetition: bool,
 }
 
 impl Carrier {
@@ -145,12 +151,12 @@ impl Carrier {
     }
 
     pub fn recompressing(source: &ColumnChunkMetaData, compression: Compression) -> Self {
-        let has_levels = (source.column_descr().max_def_level() > 0, source.column_descr().max_rep_level() > 0);
+        let column = source.column_descr();
+        let has_levels = HasLevels { definition: column.max_def_level() > 0, repetition: column.max_rep_level() > 0 };
         Self::compressing(compression, has_levels)
     }
 
-    /// `has_levels` is about definition levels, and then repetition levels.
-    pub fn compressing(compression: Compression, has_levels: (bool, bool)) -> Self {
+    pub fn compressing(compression: Compression, has_levels: HasLevels) -> Self {
         Self { chunk: Chunk::default(), recompressed: Some((compression, TrackedWrite::new(Vec::new()))), has_levels }
     }
 
@@ -160,8 +166,8 @@ impl Carrier {
         let fits = match &page {
             Page::DictionaryPage { .. } => is_first,
             Page::DataPage { def_level_encoding, rep_level_encoding, .. } => {
-                (!self.has_levels.0 || *def_level_encoding == Encoding::RLE)
-                    && (!self.has_levels.1 || *rep_level_encoding == Encoding::RLE)
+                (!self.has_levels.definition || *def_level_encoding == Encoding::RLE)
+                    && (!self.has_levels.repetition || *rep_level_encoding == Encoding::RLE)
             }
             // Writers disagree on how a version 2 page with no values is compressed.
             Page::DataPageV2 { .. } => self.recompressed.is_some(),

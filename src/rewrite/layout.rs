@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field as ArrowField};
+use arrow::datatypes::{DataType, Field as ArrowField, Fields};
 use iceberg::spec::{NestedField, PrimitiveType, Type};
+use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::{LogicalType, Repetition, TimeUnit as ParquetUnit, Type as ParquetPhysical};
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type as Node, TypePtr};
 
@@ -131,8 +132,15 @@ fn annotation(of: &PrimitiveType) -> Option<LogicalType> {
     })
 }
 
+/// What the decoder needs to read a file's top-level `field`, whose leaves are stored as `physical`.
+pub fn levels(field: &Field, physical: &[Physical]) -> Result<FieldLevels> {
+    let (node, in_memory) = input(field, &mut physical.iter().copied())?;
+    let hint = Fields::from(vec![in_memory]);
+    Ok(parquet_to_arrow_field_levels(&*descriptor(vec![node])?, ProjectionMask::all(), Some(&hint))?)
+}
+
 /// A file's field, as it is decoded. Every legacy layout of a list or a map has the levels of this standard one.
-pub fn input(field: &Field, leaves: &mut impl Iterator<Item = Physical>) -> Result<(TypePtr, ArrowField)> {
+fn input(field: &Field, leaves: &mut impl Iterator<Item = Physical>) -> Result<(TypePtr, ArrowField)> {
     let (nodes, mut children): (Vec<_>, Vec<_>) =
         field.children().into_iter().map(|child| input(child, leaves)).collect::<Result<_>>()?;
     let outer = |fields| group(&field.name, repetition(field.required), fields);

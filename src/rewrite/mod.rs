@@ -20,10 +20,12 @@ mod reshape;
 mod row_group;
 pub mod rows;
 mod scan;
+mod spill;
 #[cfg(test)]
 mod tests;
 mod unit;
 mod values;
+mod weight;
 
 pub use engine::Engine;
 pub use piece::{Fault, Item, Piece};

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use arrow::datatypes::{Field as ArrowField, Fields};
+use arrow::datatypes::Field as ArrowField;
 use iceberg::spec::{NestedField, Type};
-use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::arrow::FieldLevels;
 
 use super::{Engine, layout};
 use crate::error::{Error, Kind, Result, Side};
@@ -113,14 +113,13 @@ impl Reading {
         let stored = |(origin, to): (&Origin, &Arc<NestedField>)| {
             let Origin::Column(position, step) = origin else { return Ok(None) };
             let (field, leaves) = (&schema.fields[*position], ranges[*position].clone());
-            let physical = || schema.physical[leaves.clone()].iter().copied();
-            let (node, in_memory) = layout::input(field, &mut physical())?;
-            let levels = parquet_to_arrow_field_levels(
-                &*layout::descriptor(vec![node])?,
-                ProjectionMask::all(),
-                Some(&Fields::from(vec![in_memory])),
-            )?;
-            Ok(Some(Stored { same_layout: same_layout(field, step, to, &mut physical()), leaves, levels }))
+            let physical = &schema.physical[leaves.clone()];
+            let levels = layout::levels(field, physical)?;
+            Ok(Some(Stored {
+                same_layout: same_layout(field, step, to, &mut physical.iter().copied()),
+                leaves,
+                levels,
+            }))
         };
         let stored = fit.recipe.iter().zip(target.schema.as_struct().fields()).map(stored).collect::<Result<_>>()?;
         Ok(Self { lost_columns: fit.lost_columns(), recipe: fit.recipe, stored })

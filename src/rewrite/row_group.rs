@@ -1,11 +1,9 @@
 //! Makes a piece into row groups, its columns in parallel and each by the fastest lane that it can take.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::mem::discriminant;
-use std::os::unix::fs::FileExt;
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -17,6 +15,7 @@ use super::lanes::{self, Carrier, Chunk, Encoder};
 use super::metrics::{Metrics, measure};
 use super::pages::Data;
 use super::piece::{Fault, Losses, Piece};
+use super::spill::Spill;
 use super::values::array_of;
 use super::{constant, layout};
 use crate::error::{Error, Result};
@@ -36,8 +35,8 @@ pub enum Lane {
 pub struct Leaf {
     pub chunk: Chunk,
     pub metrics: Metrics,
-    /// Where the chunk's bytes are in the spill file, if they are not in memory: their offset and length.
-    spilled: Option<(u64, usize)>,
+    /// Where the chunk's bytes are in the spill file, if they are not in memory.
+    spilled: Option<Range<u64>>,
 }
 
 pub struct RowGroup {
@@ -54,28 +53,20 @@ pub struct Made {
     pub lanes: Vec<Lane>,
 }
 
-/// A file that has no name, and so leaves nothing behind after a kill.
-struct Spill {
-    file: File,
-    length: AtomicU64,
-}
-
-fn spill_error(cause: std::io::Error) -> Error {
-    Error::io("the spill file in hiberg's state folder", cause)
-}
-
 impl RowGroup {
     pub fn bytes(&self) -> u64 {
-        self.leaves.iter().map(|leaf| leaf.spilled.map_or(leaf.chunk.bytes.len(), |(_, length)| length) as u64).sum()
+        let bytes = |leaf: &Leaf| match &leaf.spilled {
+            Some(place) => place.end - place.start,
+            None => leaf.chunk.bytes.len() as u64,
+        };
+        self.leaves.iter().map(bytes).sum()
     }
 
     /// Each leaf with its bytes in memory, one at a time.
     pub fn into_leaves(self) -> impl Iterator<Item = Result<Leaf>> {
         self.leaves.into_iter().map(move |mut leaf| {
-            if let Some(((offset, length), spill)) = leaf.spilled.take().zip(self.spill.as_ref()) {
-                let mut bytes = vec![0; length];
-                spill.file.read_exact_at(&mut bytes, offset).map_err(spill_error)?;
-                leaf.chunk.bytes = bytes.into();
+            if let Some((place, spill)) = leaf.spilled.take().zip(self.spill.as_ref()) {
+                leaf.chunk.bytes = spill.get(place)?;
             }
             Ok(leaf)
         })
@@ -128,9 +119,7 @@ impl Output {
         let part_bytes =
             SPLIT_BYTES.min(settings.target_file_size).min(engine.largest_piece() / (2 * engine.thread_count()));
         let group_rows = if split { rows.div_ceil(bytes.div_ceil(part_bytes).max(1)) } else { rows };
-        let spill = streamed.then(|| tempfile::tempfile_in(&engine.spill_folder)).transpose().map_err(spill_error)?;
-        let spill = spill.map(|file| Arc::new(Spill { file, length: AtomicU64::new(0) }));
-
+        let spill = streamed.then(|| Spill::new(&engine.spill_folder)).transpose()?.map(Arc::new);
         let column = |position: usize| {
             if !split
                 && self.fastest < Lane::Encode
@@ -276,8 +265,6 @@ impl Output {
 
 fn put_aside(mut chunk: Chunk, metrics: Metrics, spill: Option<&Spill>) -> Result<Leaf> {
     let Some(spill) = spill else { return Ok(Leaf { chunk, metrics, spilled: None }) };
-    let bytes = std::mem::take(&mut chunk.bytes);
-    let offset = spill.length.fetch_add(bytes.len() as u64, Relaxed);
-    spill.file.write_all_at(&bytes, offset).map_err(spill_error)?;
-    Ok(Leaf { chunk, metrics, spilled: Some((offset, bytes.len())) })
+    let place = spill.put(&std::mem::take(&mut chunk.bytes))?;
+    Ok(Leaf { chunk, metrics, spilled: Some(place) })
 }

@@ -15,7 +15,7 @@ mod write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use iceberg::spec::{NameMapping, NestedField, PrimitiveType, SchemaRef, Type};
 pub use read::TableFile;
@@ -23,6 +23,7 @@ pub use route::{Router, Tuple};
 pub use sort::Sorter;
 pub use write::RowWriter;
 
+use super::engine::STACK_BYTES;
 use super::layout;
 use crate::config::Budget;
 use crate::error::{Error, Result};
@@ -33,8 +34,6 @@ use crate::table::Table;
 /// The columns in which a rewritten file of format version 3 keeps where its rows came from.
 const ROW_ID: i32 = 2_147_483_540;
 const LAST_UPDATED: i32 = 2_147_483_539;
-/// Room for the recursion over a schema that nests as deep as is allowed.
-const STACK_BYTES: usize = 16 << 20;
 
 /// An array for each top-level column, in the form that [`layout`] describes.
 pub type Batch = Vec<ArrayRef>;
@@ -111,40 +110,7 @@ impl Rows {
         }))
     }
 
-    fn spill_file(&self) -> Result<std::fs::File> {
-        tempfile::tempfile_in(&self.spill_folder).map_err(spill_error)
-    }
-
     fn batch_bytes(&self) -> u64 {
         (self.memory / 32).min(4 << 20)
     }
-}
-
-fn spill_error(cause: std::io::Error) -> Error {
-    Error::io("the spill file in hiberg's state folder", cause)
-}
-
-/// What the values take by themselves. Arrow's own count has the whole of every page that a view points into.
-fn weight(values: &ArrayRef) -> u64 {
-    let rows = values.len() as u64;
-    match values.data_type() {
-        DataType::Struct(_) => values.as_struct().columns().iter().map(weight).sum(),
-        DataType::List(_) => {
-            let (list, offsets) = (values.as_list::<i32>(), values.as_list::<i32>().value_offsets());
-            4 * rows + weight(&list.values().slice(offsets[0] as usize, (offsets[list.len()] - offsets[0]) as usize))
-        }
-        DataType::BinaryView => 16 * rows + values.as_binary_view().total_buffer_bytes_used() as u64,
-        DataType::FixedSizeBinary(length) => *length as u64 * rows,
-        other => other.primitive_width().unwrap_or(1) as u64 * rows,
-    }
-}
-
-/// Cuts a batch into parts of about `bytes` at most, each with its weight.
-pub(super) fn parts(batch: &Batch, bytes: u64) -> impl Iterator<Item = (Batch, u64)> {
-    let (rows, total) = (batch[0].len(), batch.iter().map(weight).sum::<u64>());
-    let step = rows.div_ceil(total.div_ceil(bytes.max(1)).max(1) as usize).max(1);
-    (0..rows).step_by(step).map(move |start| {
-        let length = step.min(rows - start);
-        (batch.iter().map(|values| values.slice(start, length)).collect(), total * length as u64 / rows as u64)
-    })
 }

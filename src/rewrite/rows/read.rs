@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, new_null_array};
-use arrow::datatypes::{DataType, Fields, Int64Type};
+use arrow::datatypes::{DataType, Int64Type};
 use futures::StreamExt;
 use iceberg::spec::{Literal, NestedField, PrimitiveLiteral};
+use parquet::arrow::FieldLevels;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
-use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
 use rayon::prelude::*;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -21,6 +21,7 @@ use crate::model::{IncompatibleValues, Object};
 use crate::rewrite::convert::Converter;
 use crate::rewrite::layout;
 use crate::rewrite::values::array_of;
+use crate::rewrite::weight::decoded_bytes;
 use crate::schema::{Origin, Quirks, Step, Value, leaf_ranges};
 
 const BATCH_ROWS: u64 = 8192;
@@ -117,11 +118,7 @@ impl Rows {
         let supply = |(origin, column): (Origin, &Arc<NestedField>)| {
             let Origin::Column(position, step) = origin else { return Ok(Supply::Constant(constant(column))) };
             let leaves = leaves[position].clone();
-            let (node, in_memory) =
-                layout::input(&fields[position], &mut footer.schema.physical[leaves.clone()].iter().copied())?;
-            let hint = Fields::from(vec![in_memory]);
-            let levels =
-                parquet_to_arrow_field_levels(&*layout::descriptor(vec![node])?, ProjectionMask::all(), Some(&hint))?;
+            let levels = layout::levels(&fields[position], &footer.schema.physical[leaves.clone()])?;
             Ok(Supply::Stored { step, leaves, levels })
         };
         fit.recipe.into_iter().zip(columns).map(supply).collect()
@@ -175,11 +172,7 @@ impl<'a> Decoder<'a> {
         group: usize,
     ) -> Result<Self> {
         let metadata = footer.metadata.row_group(group);
-        let sizes = metadata
-            .columns()
-            .iter()
-            .map(|chunk| chunk.uncompressed_size().max(chunk.num_values().saturating_mul(16)) as u64);
-        let (bytes, count) = (sizes.fold(1, u64::saturating_add), metadata.num_rows() as u64);
+        let (bytes, count) = (decoded_bytes(metadata.columns()), metadata.num_rows() as u64);
         let batch_rows = (rows.batch_bytes() * count / bytes).clamp(1, BATCH_ROWS.min(count)) as usize;
         let open = |supply: &'a Supply| {
             let Supply::Stored { leaves, levels, .. } = supply else { return Ok((supply, None)) };

@@ -15,9 +15,10 @@ use iceberg::spec::{NullOrder, SortDirection, SortOrder};
 use rayon::slice::ParallelSliceMut;
 
 use super::sort_key::SortKey;
-use super::source::ReadAt;
-use super::{Batch, RowWriter, Rows, parts, spill_error};
+use super::{Batch, RowWriter, Rows};
 use crate::error::Result;
+use crate::rewrite::spill::{ReadAt, spill_error, spill_file};
+use crate::rewrite::weight::parts;
 
 pub struct Sorter<'a> {
     rows: &'a Rows,
@@ -92,7 +93,7 @@ impl<'a> Sorter<'a> {
     fn spill_run(&mut self) -> Result<()> {
         let file = match &self.spill {
             Some(file) => file.clone(),
-            None => self.spill.insert(self.rows.spill_file()?.into()).clone(),
+            None => self.spill.insert(spill_file(&self.rows.spill_folder)?.into()).clone(),
         };
         let (mut out, mut count, mut length) = (BufWriter::with_capacity(1 << 20, &*file), 0, 0);
         for (key, row) in self.sorted() {

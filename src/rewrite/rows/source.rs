@@ -12,11 +12,12 @@ use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 
-use super::{Rows, spill_error};
+use super::Rows;
 use crate::error::{Error, Result};
 use crate::footer::{Footer, Footers, chunk_range};
 use crate::model::Object;
 use crate::rewrite::pages::OneChunk;
+use crate::rewrite::spill::{ReadAt, spill_error, spill_file};
 use crate::store::location::Place;
 
 pub enum Source {
@@ -36,21 +37,12 @@ impl Rows {
             let file = File::open(path).map_err(|cause| Error::io(path, cause))?;
             return Ok((footer, Source::Disk(file.into(), object.size)));
         }
-        let file = Arc::new(self.spill_file()?);
+        let file = Arc::new(spill_file(&self.spill_folder)?);
         for start in (0..object.size).step_by(step as usize) {
             let (bytes, file) = (self.store.read(&object, start..object.size.min(start + step)).await?, file.clone());
             tokio::task::spawn_blocking(move || file.write_all_at(&bytes, start)).await?.map_err(spill_error)?;
         }
         Ok((footer, Source::Disk(file, object.size)))
-    }
-}
-
-/// Reads a file from an offset of its own, so that many readers can share the file.
-pub struct ReadAt(pub Arc<File>, pub u64);
-
-impl Read for ReadAt {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        self.0.read_at(buffer, self.1).inspect(|&length| self.1 += length as u64)
     }
 }
 

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::avro_write::AvroWriter;
-use super::{Batch, Router, Rows, Tuple, parts};
+use super::{Batch, Router, Rows, Tuple};
 use crate::error::Result;
 use crate::model::{DataFile, FileFormat, UnitRecord, random_id};
 use crate::record::format;
 use crate::rewrite::file::{FileWriter, LeafColumn, leaf_columns};
 use crate::rewrite::row_group::Output;
+use crate::rewrite::weight::parts;
 
 /// Before encoding.
 const MOST_GROUP_BYTES: u64 = 256 << 20;
