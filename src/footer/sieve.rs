@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::corrupt;
-use super::thrift::{BINARY, BYTE, LIST, Reader, STRUCT, unreadable};
+use super::thrift::{BINARY, BYTE, FALSE, I16, I64, LIST, Reader, STRUCT, TRUE, unreadable};
 use crate::error::{Error, Kind, Result};
 use crate::model::text;
 use crate::schema::{MAX_COLUMNS, MAX_NESTING};
@@ -74,9 +74,9 @@ impl Shape {
     fn takes(&self, kind: u8) -> bool {
         matches!(
             (self, kind),
-            (Boolean, 1 | 2)
+            (Boolean, TRUE | FALSE)
                 | (Byte, BYTE)
-                | (Integer, 4..=6)
+                | (Integer, I16..=I64)
                 | (Bytes | Bound, BINARY)
                 | (List(_), LIST)
                 | (Struct(_) | Opaque, STRUCT)

@@ -5,9 +5,17 @@ use crate::error::{Error, Result};
 
 const MAX_DEPTH: usize = 32;
 
+// The protocol's types.
+pub const TRUE: u8 = 1;
+pub const FALSE: u8 = 2;
 pub const BYTE: u8 = 3;
+pub const I16: u8 = 4;
+pub const I64: u8 = 6;
+const DOUBLE: u8 = 7;
 pub const BINARY: u8 = 8;
 pub const LIST: u8 = 9;
+const SET: u8 = 10;
+const MAP: u8 = 11;
 pub const STRUCT: u8 = 12;
 
 pub struct Reader<'a> {
@@ -67,19 +75,19 @@ impl Reader<'_> {
 
     pub fn skip(&mut self, kind: u8, depth: usize) -> Result<()> {
         // A field's boolean is its type, but an element's takes a byte.
-        let as_element = |kind: u8| if matches!(kind, 1 | 2) { BYTE } else { kind };
+        let as_element = |kind: u8| if matches!(kind, TRUE | FALSE) { BYTE } else { kind };
         match kind {
             _ if depth > MAX_DEPTH => return Err(unreadable()),
-            1 | 2 => {}
+            TRUE | FALSE => {}
             BYTE => self.byte().map(drop)?,
-            4..=6 => self.varint().map(drop)?,
-            7 => (0..8).try_for_each(|_| self.byte().map(drop))?,
+            I16..=I64 => self.varint().map(drop)?,
+            DOUBLE => (0..8).try_for_each(|_| self.byte().map(drop))?,
             BINARY => self.at += self.count()?,
-            LIST | 10 => {
+            LIST | SET => {
                 let (count, element) = self.list()?;
                 (0..count).try_for_each(|_| self.skip(as_element(element), depth + 1))?;
             }
-            11 => {
+            MAP => {
                 let count = self.count()?;
                 let kinds = if count == 0 { 0 } else { self.byte()? };
                 for kind in std::iter::repeat_n([kinds >> 4, kinds & 0x0f], count).flatten() {
