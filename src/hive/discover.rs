@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use futures::{StreamExt, TryStreamExt};
 
 use super::entry::refusal_of;
-use super::{Layout, Source, folder};
+use super::names::{is_data, refuse_by_path, refuse_table_formats};
+use super::{LISTINGS_AT_ONCE, Layout, Located, Source, folder};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Effect, Finding, Object, partition_name, text};
 use crate::schema::folded;
+use crate::store::Scope;
 use crate::store::location::{self, is_hidden, last_segment};
-use crate::store::{Listing, Scope};
-
-pub const LISTINGS_AT_ONCE: usize = 48;
 
 #[derive(Clone, Debug, Default)]
 pub struct Partition {
@@ -45,38 +44,6 @@ pub struct Discovery {
     /// The table's location, and each partition's that lies outside it.
     pub roots: Vec<String>,
     pub findings: Vec<Finding>,
-}
-
-/// Markers and hidden files hold no rows.
-pub(super) fn is_data(object: &Object) -> bool {
-    let name = last_segment(&object.uri);
-    object.size > 0 && !name.is_empty() && !is_hidden(name) && !name.ends_with("_$folder$")
-}
-
-/// A catalog entry can call a table plain Parquet when its folder shows that it is not.
-pub(super) fn refuse_table_formats(top: &Listing) -> Result<()> {
-    let format = top.folders.iter().find_map(|folder| match last_segment(folder) {
-        "_delta_log" => Some("Delta"),
-        ".hoodie" => Some("Hudi"),
-        _ => None,
-    });
-    format.map_or(Ok(()), |format| Err(refusal_of(format)))
-}
-
-/// Hive's transactional tables keep their files in folders such as `delta_0000001_0000001_0000` and `base_0000005`.
-fn is_acid_folder(name: &str) -> bool {
-    let ids = ["base_", "delta_", "delete_delta_"].iter().find_map(|prefix| name.strip_prefix(prefix));
-    ids.is_some_and(|ids| {
-        ids.split('_').next().is_some_and(|id| id.len() == 7 && id.bytes().all(|byte| byte.is_ascii_digit()))
-    })
-}
-
-fn refuse_by_path(path_below_location: &str) -> Result<()> {
-    match path_below_location.split_once('/') {
-        Some((folder, _)) if is_acid_folder(folder) => Err(refusal_of("ACID")),
-        Some(("metadata", name)) if name.ends_with(".metadata.json") => Err(refusal_of("Iceberg")),
-        _ => Ok(()),
-    }
 }
 
 impl Source {
@@ -183,7 +150,7 @@ impl Source {
         self.filter.as_ref().is_none_or(|filter| filter.selects(values))
     }
 
-    fn locate(&self, registered: Vec<super::glue::Registered>, keys: &[String]) -> Result<Vec<(Vec<String>, String)>> {
+    fn locate(&self, registered: Vec<super::glue::Registered>, keys: &[String]) -> Result<Vec<Located>> {
         let mut located = Vec::with_capacity(registered.len());
         for (values, storage) in registered {
             let name = partition_name::join(keys, &values);

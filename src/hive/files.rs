@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use glob::{MatchOptions, Pattern};
 
-use super::discover::is_data;
+use super::names::is_data;
 use super::{Layout, Source, folder};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Load, Object, SourceName, partition_name};
@@ -92,16 +92,14 @@ fn value_on_path(uri: &str, key: &str) -> Option<String> {
 /// Lists each folder once, however many paths lead into it.
 struct Lister<'a> {
     store: &'a Store,
-    listings: HashMap<(String, bool), Listing>,
+    listings: HashMap<(String, Scope), Listing>,
 }
 
 impl Lister<'_> {
-    async fn list(&mut self, folder: &str, deep: bool) -> Result<&Listing> {
-        Ok(match self.listings.entry((folder.into(), deep)) {
+    async fn list(&mut self, folder: &str, scope: Scope) -> Result<&Listing> {
+        Ok(match self.listings.entry((folder.into(), scope)) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                new.insert(self.store.list(folder, if deep { Scope::Tree } else { Scope::Level }).await?)
-            }
+            Entry::Vacant(new) => new.insert(self.store.list(folder, scope).await?),
         })
     }
 
@@ -112,18 +110,20 @@ impl Lister<'_> {
             let at = listing.objects.binary_search_by(|object| object.uri.as_str().cmp(path)).ok()?;
             Some(vec![listing.objects[at].clone()])
         };
-        if let Some(file) = parent.and_then(|parent| file_in(self.listings.get(&(parent.into(), false))?)) {
+        if let Some(file) = parent.and_then(|parent| file_in(self.listings.get(&(parent.into(), Scope::Level))?)) {
             return Ok(file);
         }
         // A role that may list a folder often may not list the one above it.
         match (self.data_in(path).await?, parent) {
-            (data, Some(parent)) if data.is_empty() => Ok(file_in(self.list(parent, false).await?).unwrap_or(data)),
+            (data, Some(parent)) if data.is_empty() => {
+                Ok(file_in(self.list(parent, Scope::Level).await?).unwrap_or(data))
+            }
             (data, _) => Ok(data),
         }
     }
 
     async fn data_in(&mut self, folder: &str) -> Result<Vec<Object>> {
-        Ok(self.list(folder, true).await?.objects.iter().filter(|object| is_data(object)).cloned().collect())
+        Ok(self.list(folder, Scope::Tree).await?.objects.iter().filter(|object| is_data(object)).cloned().collect())
     }
 
     /// The data in each file and each folder that matches, and the folder in which the wildcards begin.
@@ -135,7 +135,8 @@ impl Lister<'_> {
         let pattern = Pattern::new(rest).map_err(|cause| wrong(cause.msg))?;
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         let matches = |uri: &str| location::below(root, uri).is_some_and(|path| pattern.matches_with(path, options));
-        let listing = self.list(root, rest.contains('/') || rest.contains("**")).await?;
+        let scope = if rest.contains('/') || rest.contains("**") { Scope::Tree } else { Scope::Level };
+        let listing = self.list(root, scope).await?;
         let is_taken = |object: &&Object| matches(&object.uri) || location::ancestors(&object.uri).any(matches);
         let mut found =
             listing.objects.iter().filter(|object| is_data(object)).filter(is_taken).cloned().collect::<Vec<_>>();

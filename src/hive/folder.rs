@@ -3,8 +3,9 @@
 use futures::{StreamExt, TryStreamExt};
 use serde::Deserialize;
 
-use super::discover::{LISTINGS_AT_ONCE, is_data, refuse_table_formats};
 use super::entry::{Column, Entry};
+use super::names::{is_data, refuse_table_formats};
+use super::{LISTINGS_AT_ONCE, Located};
 use crate::error::{Error, Kind, Result};
 use crate::model::{partition_name, text};
 use crate::schema::folded;
@@ -97,7 +98,7 @@ async fn find_keys(store: &Store, root: &str) -> Result<Vec<String>> {
 }
 
 /// Each folder that has all of `keys` on its path, with their values.
-pub(super) async fn partitions(store: &Store, root: &str, keys: &[String]) -> Result<Vec<(Vec<String>, String)>> {
+pub(super) async fn partitions(store: &Store, root: &str, keys: &[String]) -> Result<Vec<Located>> {
     let mut level = vec![(Vec::new(), root.to_owned())];
     for key in keys {
         let children = |(values, folder): (Vec<String>, String)| async move {

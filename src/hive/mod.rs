@@ -7,6 +7,7 @@ mod files;
 mod filter;
 pub mod folder;
 mod glue;
+mod names;
 mod projection;
 mod spark;
 #[cfg(test)]
@@ -14,7 +15,7 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use discover::{LISTINGS_AT_ONCE, Partition};
+pub use discover::Partition;
 pub use entry::{BACKUP, CUTOVER_MARK, Entry};
 pub use files::Files;
 use filter::Filter;
@@ -25,6 +26,11 @@ use crate::error::{Error, Kind, Result};
 use crate::model::{Effect, Finding, Settings, SourceName, StrayObjects};
 use crate::schema::Declared;
 use crate::store::{Aws, Store, location};
+
+pub const LISTINGS_AT_ONCE: usize = 48;
+
+/// A partition's values, and a folder that holds its objects.
+type Located = (Vec<String>, String);
 
 /// Where a table's definition is kept.
 pub enum Address {

@@ -6,9 +6,9 @@ use std::ops::RangeInclusive;
 
 use chrono::{Datelike, Months, NaiveDateTime, TimeDelta, Utc};
 
-use super::Entry;
 use super::date_pattern::DatePattern;
-use super::discover::is_data;
+use super::names::is_data;
+use super::{Entry, Located};
 use crate::error::{Error, Kind, Result};
 use crate::schema::{Field, Leaf, folded};
 use crate::store::{Scope, Store, location};
@@ -71,7 +71,7 @@ impl Projection {
         Ok(Self { root: root.into(), prefix: fixed.into(), pieces: keyed, keys })
     }
 
-    pub async fn partitions(&self, store: &Store) -> Result<Vec<(Vec<String>, String)>> {
+    pub async fn partitions(&self, store: &Store) -> Result<Vec<Located>> {
         let listing = store.list(&self.root, Scope::Everything).await?;
         let data = listing.objects.iter().filter(|object| is_data(object));
         let folders = data.filter_map(|object| location::ancestors(&object.uri).next()).collect::<BTreeSet<_>>();
@@ -84,7 +84,7 @@ impl Projection {
 
     /// The values and the location of each partition that holds `folder`. Every way of cutting the path into values
     /// is tried, since keys can stand side by side, as in `${year}${month}`.
-    pub(super) fn holding(&self, folder: &str) -> Result<Vec<(Vec<String>, String)>> {
+    pub(super) fn holding(&self, folder: &str) -> Result<Vec<Located>> {
         const MOST_CUTS: usize = 10_000;
         let Some(rest) = folder.strip_prefix(&self.prefix) else { return Ok(Vec::new()) };
         let (mut found, mut pending) = (Vec::new(), vec![(0, rest, vec![None; self.keys.len()])]);

@@ -31,7 +31,7 @@ use crate::error::{Error, Kind, Result};
 use crate::model::Object;
 
 /// How much of a folder a listing covers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scope {
     /// What lies directly in it, and the names of its subfolders.
     Level,
