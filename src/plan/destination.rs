@@ -1,15 +1,13 @@
-//! The table that a plan would write: its schema and its location.
+//! The schema, the partitioning and the sort order of the table that a plan would write.
 
 use std::collections::HashSet;
 
-use iceberg::spec::{FormatVersion, Schema};
+use iceberg::spec::Schema;
 
-use super::shape::Shape;
+use super::shape::{Shape, format_version};
 use super::survey::Survey;
-use crate::model::{Class, Effect, Finding, RunType, Settings};
+use crate::model::{Class, Effect, Finding, Settings};
 use crate::schema::{self, Evolution, Field, FileSchema, Pinned, SchemaChange, child_path, folded};
-use crate::store::location;
-use crate::table::Keeper;
 
 pub struct Proposal {
     /// `None` if there can be none, and `findings` says why.
@@ -78,7 +76,7 @@ pub fn propose_schema(survey: &Survey, settings: &Settings) -> Proposal {
                 .map_err(|cause| format!("the source's schema cannot be used: {cause}"))
         }
     };
-    let version = if settings.format_version >= 3 { FormatVersion::V3 } else { FormatVersion::V2 };
+    let version = format_version(settings);
     let schema = schema.and_then(|schema| match schema.check_format_compatibility(version) {
         Ok(()) => Ok(schema),
         Err(_) => Err("the schema has nanosecond timestamps or default values, which need --format-version 3".into()),
@@ -191,56 +189,4 @@ fn never_null(survey: &Survey, used: &[usize], table: &Schema) -> HashSet<String
         }
     }
     paths
-}
-
-/// Files that a load only reads may lie anywhere, but for a new table of a server's: a failed load drops that again,
-/// and some servers then delete its whole folder.
-pub fn guarded_roots<'a>(survey: &'a Survey, settings: &Settings) -> &'a [String] {
-    let may_be_dropped = survey.base.is_none() && survey.site.keeper == Keeper::Server;
-    if settings.load.is_none() || settings.in_place || may_be_dropped { &survey.roots } else { &[] }
-}
-
-/// The table's location, and what is wrong with it or with the place for the reports.
-pub fn propose_location(survey: &Survey, settings: &Settings) -> (Option<String>, Vec<Finding>) {
-    let of_base = survey.base.as_ref().map(|base| base.location.clone());
-    let (given, is_ours_to_place) = (of_base.or(settings.location.clone()), survey.site.keeper == Keeper::Client);
-    let table = given.clone().or(survey.site.default_location.clone());
-    let blocker = |message: String, remedy: &str| Finding::new(Effect::Blocks, "location", message).remedy(remedy);
-    let mut findings = Vec::new();
-    match &table {
-        None if survey.run_type != RunType::Plan && is_ours_to_place => {
-            findings.push(blocker(
-                "the destination's database has no location".into(),
-                "Give --location, or set the database's LocationUri.",
-            ));
-        }
-        Some(table) if table.contains(['#', '?']) => {
-            findings.push(blocker(
-                format!("{table} holds `#` or `?`, at which Iceberg's readers cut a path"),
-                "Give another --location.",
-            ));
-        }
-        _ => {}
-    }
-    if let Some(table) = &table
-        && let Some(root) = location::overlapped_root(table, guarded_roots(survey, settings))
-    {
-        findings.push(blocker(
-            format!("the destination {table} overlaps the source at {root}"),
-            if survey.base.is_some() {
-                "Move the files out of the table's location."
-            } else {
-                "Give a --location outside the source."
-            },
-        ));
-    }
-    if let Some(reports) =
-        settings.reports.as_ref().filter(|reports| survey.roots.iter().any(|root| location::contains(root, reports)))
-    {
-        findings.push(blocker(
-            format!("the reports would go to {reports}, inside the source"),
-            "Give --reports a place outside the source.",
-        ));
-    }
-    (if is_ours_to_place { table } else { given }, findings)
 }

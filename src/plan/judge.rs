@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use iceberg::spec::NameMapping;
 
-use super::destination::{guarded_roots, propose_location, propose_schema};
+use super::destination::propose_schema;
 use super::objects::{layout_findings, problem_finding};
+use super::placement::{guarded_roots, propose_location};
 use super::shape::Shape;
 use super::survey::{Survey, Tally};
 use crate::error::Kind;

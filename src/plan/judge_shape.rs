@@ -1,17 +1,12 @@
 //! The part of a judgement that is about how the table is laid out: reshaped, or in place.
 
-use std::collections::{BTreeMap, HashMap};
-
-use iceberg::spec::TableMetadata;
+use std::collections::BTreeMap;
 
 use super::in_place::{name_mapping, obstacle};
 use super::judge::{Cause, Judgement};
 use super::survey::{Survey, Tally};
-use crate::error::{Error, Result};
 use crate::model::text::{count, counted, size};
 use crate::model::{Effect, Finding};
-use crate::table::Keeper;
-use crate::table::property::{MAX_SNAPSHOT_AGE, MIN_SNAPSHOTS, NAME_MAPPING};
 
 /// Files that would be smaller than this on average are worth a word.
 const TINY_FILE_BYTES: u64 = 8 << 20;
@@ -92,28 +87,5 @@ impl Judgement {
                 first.tally.example
             ),
         })
-    }
-
-    /// The table properties that the plan sets.
-    pub fn properties(&self) -> HashMap<String, String> {
-        let mapping = self.name_mapping.as_ref().and_then(|mapping| serde_json::to_string(mapping).ok());
-        mapping.map(|mapping| (NAME_MAPPING.to_owned(), mapping)).into_iter().collect()
-    }
-
-    /// The table that a valid plan creates, with `properties` beside the plan's own.
-    pub fn first_metadata(&self, mut properties: HashMap<String, String>) -> Result<TableMetadata> {
-        let location = self.location.clone().or((self.keeper != Keeper::Client).then(String::new));
-        let (Some(target), Some(shape), Some(location)) = (&self.target, &self.shape, location) else {
-            return Err(Error::internal("the approved plan is not valid"));
-        };
-        properties.extend(self.properties());
-        let first = shape.first_metadata(&target.schema, location, &self.settings, properties)?;
-        if self.keeper != Keeper::S3Tables {
-            return Ok(first);
-        }
-        // The first two would stop the service's snapshot management, and only the service can delete files there.
-        let unwanted =
-            [MIN_SNAPSHOTS, MAX_SNAPSHOT_AGE, "write.metadata.delete-after-commit.enabled"].map(String::from);
-        Ok(first.into_builder(None).remove_properties(&unwanted)?.build()?.metadata)
     }
 }

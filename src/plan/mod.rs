@@ -1,5 +1,6 @@
 //! Planning: inspect every footer, judge what was found, and pack the objects into units.
 
+mod create;
 mod destination;
 mod in_place;
 mod inspect;
@@ -8,6 +9,7 @@ mod judge_shape;
 mod keeper;
 mod objects;
 mod pack;
+mod placement;
 pub mod report;
 mod seen;
 mod shape;

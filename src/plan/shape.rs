@@ -12,6 +12,7 @@ use crate::edit::sql::{Term, parse_sort_keys, parse_terms};
 use crate::error::Result;
 use crate::model::{Codec, Settings};
 use crate::schema::{folded, type_name};
+use crate::table::property;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Shape {
@@ -77,7 +78,7 @@ impl Shape {
         mut properties: HashMap<String, String>,
     ) -> Result<TableMetadata> {
         properties.extend(standard_properties(settings));
-        let version = if settings.format_version >= 3 { FormatVersion::V3 } else { FormatVersion::V2 };
+        let version = format_version(settings);
         Ok(TableMetadataBuilder::new(
             schema.clone(),
             self.spec.clone(),
@@ -108,6 +109,10 @@ impl Shape {
     }
 }
 
+pub fn format_version(settings: &Settings) -> FormatVersion {
+    if settings.format_version >= 3 { FormatVersion::V3 } else { FormatVersion::V2 }
+}
+
 /// The id of the column that `term` transforms.
 fn source_of(schema: &Schema, term: &Term) -> Result<i32, String> {
     let (path, mut fields, mut found) = (term.path.names.join("."), schema.as_struct().fields(), None);
@@ -133,14 +138,14 @@ fn standard_properties(settings: &Settings) -> impl Iterator<Item = (String, Str
     let max_age_ms = settings.max_snapshot_age_seconds.saturating_mul(1000).min(i64::MAX as u64);
     let properties = [
         ("write.format.default", Some(settings.format.to_string())),
-        ("write.parquet.compression-codec", Some(settings.codec.to_string())),
-        ("write.parquet.compression-level", level.map(|level| level.to_string())),
-        ("write.target-file-size-bytes", Some(settings.target_file_size.to_string())),
-        ("write.metadata.delete-after-commit.enabled", Some("true".into())),
-        ("history.expire.min-snapshots-to-keep", Some(settings.min_snapshots.to_string())),
-        ("history.expire.max-snapshot-age-ms", Some(max_age_ms.to_string())),
+        (property::CODEC, Some(settings.codec.to_string())),
+        (property::CODEC_LEVEL, level.map(|level| level.to_string())),
+        (property::TARGET_FILE_SIZE, Some(settings.target_file_size.to_string())),
+        (property::DELETE_OLD_METADATA, Some("true".into())),
+        (property::MIN_SNAPSHOTS, Some(settings.min_snapshots.to_string())),
+        (property::MAX_SNAPSHOT_AGE, Some(max_age_ms.to_string())),
         // The files are someone else's, and no engine's maintenance may delete them.
-        ("gc.enabled", settings.in_place.then(|| "false".into())),
+        (property::GC_ENABLED, settings.in_place.then(|| "false".into())),
     ];
     properties.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)))
 }

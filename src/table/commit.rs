@@ -7,6 +7,7 @@ use iceberg::spec::{MAIN_BRANCH, TableMetadata};
 use iceberg::{TableRequirement, TableUpdate};
 
 use super::catalog::{Catalog, Outcome, Stored};
+use super::property::DELETE_OLD_METADATA;
 use super::{Keeper, Table};
 use crate::error::{Error, Kind, Result};
 use crate::model::TableName;
@@ -174,8 +175,7 @@ impl Table {
     async fn advance(&mut self, next: Stored) {
         let before = std::mem::replace(&mut self.stored, next).metadata;
         let (metadata, paths) = (self.metadata(), super::paths::Paths::of(&before));
-        if metadata.properties().get("write.metadata.delete-after-commit.enabled").is_some_and(|value| value == "true")
-        {
+        if metadata.properties().get(DELETE_OLD_METADATA).is_some_and(|value| value == "true") {
             let left = before.metadata_log().iter().take_while(|entry| !metadata.metadata_log().contains(entry));
             let ours = left.map(|entry| entry.metadata_file.clone()).filter(|uri| paths.is_ours(uri));
             // The commit stands, and a file that stays behind harms no reader.

@@ -9,6 +9,9 @@ use crate::error::{Error, Result};
 use crate::model::{Codec, Settings};
 
 pub const TARGET_FILE_SIZE: &str = "write.target-file-size-bytes";
+pub const CODEC: &str = "write.parquet.compression-codec";
+pub const CODEC_LEVEL: &str = "write.parquet.compression-level";
+pub const DELETE_OLD_METADATA: &str = "write.metadata.delete-after-commit.enabled";
 pub const MIN_SNAPSHOTS: &str = "history.expire.min-snapshots-to-keep";
 pub const MAX_SNAPSHOT_AGE: &str = "history.expire.max-snapshot-age-ms";
 pub const NAME_MAPPING: &str = "schema.name-mapping.default";
@@ -42,12 +45,12 @@ impl Table {
 
     /// How the table wants its data files written. A codec that hiberg does not write gives way to zstd.
     pub fn write_settings(&self) -> Result<Settings> {
-        let codec = self.property::<String>("write.parquet.compression-codec")?.unwrap_or_default();
+        let codec = self.property::<String>(CODEC)?.unwrap_or_default();
         let mut settings = Settings {
             codec: <Codec as clap::ValueEnum>::from_str(&codec, true).unwrap_or_default(),
             ..Default::default()
         };
-        settings.codec_level = self.property("write.parquet.compression-level")?;
+        settings.codec_level = self.property(CODEC_LEVEL)?;
         if settings.check().is_err() {
             settings.codec_level = None;
         }

@@ -1,0 +1,70 @@
+//! Creates the table of an approved plan.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use iceberg::spec::TableMetadata;
+
+use super::Judgement;
+use crate::error::{Error, Result};
+use crate::model::TableName;
+use crate::store::location;
+use crate::table::property::{DELETE_OLD_METADATA, MAX_SNAPSHOT_AGE, MIN_SNAPSHOTS, NAME_MAPPING};
+use crate::table::{Catalog, Keeper, Table};
+
+impl Judgement {
+    /// The table properties that the plan sets.
+    pub fn properties(&self) -> HashMap<String, String> {
+        let mapping = self.name_mapping.as_ref().and_then(|mapping| serde_json::to_string(mapping).ok());
+        mapping.map(|mapping| (NAME_MAPPING.to_owned(), mapping)).into_iter().collect()
+    }
+
+    /// The table that a valid plan creates, with `properties` beside the plan's own.
+    pub fn first_metadata(&self, mut properties: HashMap<String, String>) -> Result<TableMetadata> {
+        let location = self.location.clone().or((self.keeper != Keeper::Client).then(String::new));
+        let (Some(target), Some(shape), Some(location)) = (&self.target, &self.shape, location) else {
+            return Err(Error::internal("the approved plan is not valid"));
+        };
+        properties.extend(self.properties());
+        let first = shape.first_metadata(&target.schema, location, &self.settings, properties)?;
+        if self.keeper != Keeper::S3Tables {
+            return Ok(first);
+        }
+        // The first two would stop the service's snapshot management, and only the service can delete files there.
+        let unwanted = [MIN_SNAPSHOTS, MAX_SNAPSHOT_AGE, DELETE_OLD_METADATA].map(String::from);
+        Ok(first.into_builder(None).remove_properties(&unwanted)?.build()?.metadata)
+    }
+
+    /// Creates the plan's table, empty, with `properties` beside the plan's own. Files must be written with the schema
+    /// and the location that it comes back with.
+    pub async fn create_table(
+        &self,
+        catalog: Arc<dyn Catalog>,
+        name: &TableName,
+        properties: HashMap<String, String>,
+    ) -> Result<Table> {
+        let first = self.first_metadata(properties)?;
+        if self.keeper == Keeper::Client {
+            return Table::create(catalog, name, first).await;
+        }
+        catalog.ensure_namespace(name, None).await.map_err(|error| error.about(name).on_destination())?;
+        let planned = first.current_schema().clone();
+        let table = Table::create(catalog, name, first).await?;
+        let place = location::normalize(table.metadata().location()).map_err(|error| error.about(name))?;
+        // It is not dropped here: some servers delete a dropped table's whole folder, though asked not to.
+        if let Some(root) = location::overlapped_root(&place, &self.guarded_roots) {
+            return Err(Error::refused(format!(
+                "the catalog has put {name} in {place}, which overlaps the source at {root}"
+            ))
+            .hint("Unregister the empty table in a way that deletes no files, then start again with a --location."));
+        }
+        if self.settings.in_place && planned.as_struct() != table.metadata().current_schema().as_struct() {
+            table.drop_entry().await?;
+            return Err(Error::refused(format!(
+                "the catalog gives the nested columns of {name} other ids than were planned"
+            ))
+            .hint("Copy the files instead, without --in-place or --register."));
+        }
+        Ok(table)
+    }
+}
