@@ -151,3 +151,11 @@ impl From<rusqlite::Error> for Error {
         Self::new(Kind::Io, format!("SQLite: {cause}")).hint("Check that hiberg's folders have free disk space.")
     }
 }
+
+/// `None` in place of an error of this kind.
+pub fn unless<T>(kind: Kind, outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind == kind => Ok(None),
+        other => other.map(Some),
+    }
+}

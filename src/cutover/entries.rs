@@ -7,7 +7,7 @@ use aws_sdk_glue::types::{Crawler, Partition, PartitionInput, StorageDescriptor,
 use futures::{StreamExt, TryStreamExt};
 
 use super::mark::qualified;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, unless};
 use crate::hive::CUTOVER_MARK;
 use crate::model::TableName;
 use crate::store::{Attempt, Aws, classify};
@@ -93,10 +93,7 @@ impl Entries {
     }
 
     pub async fn get(&self, name: &TableName) -> Result<Option<Table>> {
-        match self.aws.get_table(&name.namespace, &name.name).await {
-            Err(error) if error.kind == Kind::NotFound => Ok(None),
-            other => other.map(Some),
-        }
+        unless(Kind::NotFound, self.aws.get_table(&name.namespace, &name.name).await)
     }
 
     pub(super) async fn existing(&self, name: &TableName) -> Result<Table> {
@@ -170,11 +167,7 @@ impl Entries {
             let sent = Box::pin(request.database_name(&name.namespace).name(&name.name).send()).await;
             sent.map_err(|failure| classify("glue:DeleteTable", &qualified(name), failure))
         };
-        self.aws
-            .persist("Glue", send)
-            .await
-            .map(drop)
-            .or_else(|error| if error.kind == Kind::NotFound { Ok(()) } else { Err(error) })
+        unless(Kind::NotFound, self.aws.persist("Glue", send).await).map(drop)
     }
 
     pub(super) async fn partitions(&self, name: &TableName) -> Result<Partitions> {

@@ -13,6 +13,7 @@ mod session;
 mod signature;
 mod stream;
 mod traffic;
+mod upload;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -26,6 +27,7 @@ pub use retry::{Attempt, classify};
 pub use session::Session;
 pub use signature::set_secret_header;
 pub use traffic::Traffic;
+pub use upload::Upload;
 
 use crate::error::{Error, Kind, Result};
 use crate::model::Object;
@@ -139,17 +141,6 @@ impl Store {
         self.upload(uri, bytes.len() as u64)?.finish(bytes).await
     }
 
-    /// Begins an object of about `expected_size` bytes, to be written in pieces.
-    pub fn upload(&self, uri: &str, expected_size: u64) -> Result<Upload> {
-        let target = match Place::of(uri)? {
-            Place::Disk(path) => Target::Disk(disk::Upload::new(path)),
-            Place::S3 { bucket, key } => {
-                Target::S3(Box::new(s3_upload::Upload::new(self.aws.clone(), bucket, key, expected_size)))
-            }
-        };
-        Ok(Upload { traffic: self.aws.traffic.clone(), target })
-    }
-
     /// An object that is already gone counts as deleted. So does one of S3 Tables, which removes what no table needs.
     pub async fn delete(&self, mut uris: Vec<String>) -> Result<()> {
         uris.retain(|uri| !location::is_managed(uri));
@@ -177,46 +168,6 @@ impl Store {
                 s3_upload::abort_all(&self.aws, bucket, key).await
             }
             _ => Ok(()),
-        }
-    }
-}
-
-pub struct Upload {
-    traffic: Arc<Traffic>,
-    target: Target,
-}
-
-enum Target {
-    Disk(disk::Upload),
-    S3(Box<s3_upload::Upload>),
-}
-
-impl Upload {
-    pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
-        self.send(bytes, false).await
-    }
-
-    /// Writes the last bytes. The object is durable once this returns.
-    pub async fn finish(&mut self, bytes: Bytes) -> Result<()> {
-        self.send(bytes, true).await
-    }
-
-    async fn send(&mut self, bytes: Bytes, last: bool) -> Result<()> {
-        let length = bytes.len() as u64;
-        self.traffic.pace(length).await;
-        match &mut self.target {
-            Target::Disk(upload) => upload.send(bytes, last).await?,
-            Target::S3(upload) => upload.send(bytes, last).await?,
-        }
-        self.traffic.count_written(length);
-        Ok(())
-    }
-
-    /// Discards what was written. Whatever this fails to remove, a later sweep finds.
-    pub async fn abort(self) {
-        match self.target {
-            Target::Disk(upload) => upload.abort().await,
-            Target::S3(upload) => upload.abort().await,
         }
     }
 }

@@ -5,10 +5,12 @@
 
 mod alter;
 mod cursor;
+mod quoting;
 mod statements;
 mod tokens;
 
 use iceberg::spec::{NullOrder, SortDirection, Transform};
+pub use quoting::{quoted_name, quoted_path, quoted_table, quoted_text};
 pub use statements::{parse, parse_part, parse_sort_keys, parse_terms};
 pub use tokens::{Lexeme, TokenKind, lex, lex_leniently};
 
@@ -167,25 +169,3 @@ pub const KEYWORDS: &str = "ADD AFTER AGE ALTER ARCHIVE AS ASC ASSERT BY CLUSTER
     UNSET USING VERSION WRITE";
 pub const TYPES: &str = "array bigint binary boolean date decimal double fixed float int list long map string struct time \
     timestamp timestamptz uuid";
-
-/// A name as the parser reads it back.
-pub fn quoted_name(name: &str) -> String {
-    // These two could be taken for a part of the clause in front of a name.
-    let is_keyword = ["if", "column"].iter().any(|word| name.eq_ignore_ascii_case(word));
-    let is_plain = name.starts_with(tokens::starts_name) && name.chars().all(tokens::continues_name);
-    if is_plain && !is_keyword { name.into() } else { format!("`{}`", name.replace('`', "``")) }
-}
-
-/// Without its quotes, a table's name is read in lower case.
-pub fn quoted_table(name: &str) -> String {
-    if name == name.to_lowercase() { quoted_name(name) } else { format!("`{}`", name.replace('`', "``")) }
-}
-
-pub fn quoted_path(names: &[String]) -> String {
-    names.iter().map(|name| quoted_name(name)).collect::<Vec<_>>().join(".")
-}
-
-/// A string literal on one line.
-pub fn quoted_text(text: &str) -> String {
-    format!("'{}'", text.replace('\\', r"\\").replace('\'', "''").replace('\n', r"\n").replace('\r', r"\r"))
-}

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use aws_sdk_glue::types::{self, Column, StorageDescriptor, TableInput};
 use iceberg::spec::{NestedFieldRef, PrimitiveType, TableMetadata, Type};
 
-use super::{Catalog, Change, Outcome, Stored, swap, unless};
-use crate::error::{Error, Kind, Result};
+use super::{Catalog, Change, Outcome, Stored, swap};
+use crate::error::{Error, Kind, Result, unless};
 use crate::model::TableName;
 use crate::store::{Aws, Store, classify, location};
 
@@ -83,10 +83,7 @@ impl Catalog for GlueCatalog {
             let request = glue.create_database().set_catalog_id(self.catalog_id()).database_input(input.clone());
             Box::pin(request.send()).await.map_err(|failure| classify("glue:CreateDatabase", &name.namespace, failure))
         };
-        match self.aws.persist("Glue", request).await {
-            Err(error) if error.kind != Kind::Conflict => Err(error),
-            _ => Ok(()),
-        }
+        unless(Kind::Conflict, self.aws.persist("Glue", request).await).map(drop)
     }
 
     async fn load(&self, name: &TableName) -> Result<Option<Stored>> {
@@ -153,10 +150,7 @@ impl Catalog for GlueCatalog {
                 glue.delete_table().set_catalog_id(self.catalog_id()).database_name(&name.namespace).name(&name.name);
             Box::pin(request.send()).await.map_err(|failure| classify("glue:DeleteTable", &resource(name), failure))
         };
-        match self.aws.persist("Glue", request).await {
-            Err(error) if error.kind != Kind::NotFound => Err(error),
-            _ => Ok(()),
-        }
+        unless(Kind::NotFound, self.aws.persist("Glue", request).await).map(drop)
     }
 }
 

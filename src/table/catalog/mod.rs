@@ -5,31 +5,21 @@ mod rest;
 mod s3tables;
 mod site;
 mod sqlite;
+mod stored;
 
 use async_trait::async_trait;
 pub use glue::GlueCatalog;
-use iceberg::spec::{FormatVersion, TableMetadata};
+use iceberg::spec::TableMetadata;
 pub use rest::RestCatalog;
 pub use s3tables::S3TablesCatalog;
 pub use site::{Keeper, Site};
 pub use sqlite::SqliteCatalog;
+pub use stored::Stored;
 
-use super::paths::Paths;
-use super::{Change, Maintenance, Refs, refs};
+use super::{Change, Maintenance};
 use crate::error::{Error, Kind, Result};
-use crate::model::{TableName, json};
+use crate::model::TableName;
 use crate::store::{Attempt, Aws, Store};
-
-/// The UUID that we gave a table, where the server gives it another.
-const CREATED_AS: &str = "hiberg.created-as";
-
-#[derive(Clone, Debug)]
-pub struct Stored {
-    pub metadata: TableMetadata,
-    pub location: String,
-    /// The tags and branches of a table of format version 1, which the iceberg crate neither reads nor writes.
-    pub v1_refs: Refs,
-}
 
 #[derive(Debug)]
 pub enum Outcome {
@@ -119,57 +109,5 @@ where
         Ok(Err(cause)) => Ok(Outcome::Unknown { tried: Some(next.location), cause }),
         Err(error) if error.kind == Kind::Conflict => Ok(Outcome::Conflict { tried: Some(next.location) }),
         Err(error) => Err(error),
-    }
-}
-
-/// `None` in place of an error of this kind.
-fn unless<T>(kind: Kind, outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind == kind => Ok(None),
-        other => other.map(Some),
-    }
-}
-
-/// The metadata files of catalogs that keep only a pointer to them.
-impl Stored {
-    pub(super) fn was_created_from(&self, first: &TableMetadata) -> bool {
-        self.metadata.uuid() == first.uuid()
-            || self.metadata.properties().get(CREATED_AS) == Some(&first.uuid().to_string())
-    }
-
-    async fn read(store: &Store, location: &str) -> Result<Self> {
-        let mut bytes = store.get(location).await?.to_vec();
-        if bytes.starts_with(&[0x1f, 0x8b]) {
-            let packed = std::mem::take(&mut bytes);
-            std::io::copy(&mut flate2::read::GzDecoder::new(&packed[..]), &mut bytes)
-                .map_err(|cause| super::damaged(location, cause))?;
-        }
-        Self::parse(&bytes, location.into())
-    }
-
-    fn parse(bytes: &[u8], location: String) -> Result<Self> {
-        let damaged = |cause| super::damaged(&location, cause);
-        let metadata: TableMetadata = json::parse(bytes).map_err(damaged)?;
-        let is_v1 = metadata.format_version() == FormatVersion::V1;
-        let v1_refs = if is_v1 { refs::in_json(bytes).map_err(damaged)? } else { Refs::new() };
-        Ok(Self { metadata, location, v1_refs })
-    }
-
-    async fn write(store: &Store, metadata: TableMetadata, previous: Option<&str>) -> Result<Self> {
-        let location = Paths::of(&metadata).new_metadata_file(previous);
-        store.put(&location, serde_json::to_vec(&metadata)?.into()).await?;
-        Ok(Self { metadata, location, v1_refs: Refs::new() })
-    }
-
-    async fn write_next(&self, store: &Store, change: &Change) -> Result<Self> {
-        let next = change.applied_to(&self.metadata, Some(self.location.clone()))?;
-        if self.metadata.format_version() > FormatVersion::V1 {
-            return Self::write(store, next, Some(&self.location)).await;
-        }
-        let mut json = serde_json::to_value(&next)?;
-        json["refs"] = serde_json::to_value(refs::after(self.refs()?, change))?;
-        let bytes = serde_json::to_vec(&json)?;
-        let stored = Self::parse(&bytes, Paths::of(&next).new_metadata_file(Some(&self.location)))?;
-        store.put(&stored.location, bytes.into()).await.map(|()| stored)
     }
 }

@@ -16,8 +16,9 @@ use reqwest::{Method, Url};
 use serde_json::{Value, json};
 use storage::Loaded;
 
-use super::{CREATED_AS, Catalog, Change, Directory, Keeper, Outcome, Stored, unless};
-use crate::error::{Error, Kind, Result};
+use super::stored::CREATED_AS;
+use super::{Catalog, Change, Directory, Keeper, Outcome, Stored};
+use crate::error::{Error, Kind, Result, unless};
 use crate::model::{TableName, locked};
 use crate::store::{Aws, Store, location};
 

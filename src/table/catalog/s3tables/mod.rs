@@ -38,9 +38,9 @@ use aws_sdk_s3tables::types::{EncryptionConfiguration, OpenTableFormat, SseAlgor
 use iceberg::spec::TableMetadata;
 use tokio::sync::OnceCell;
 
-use super::{Catalog, Change, Directory, Keeper, Outcome, Stored, swap, unless};
+use super::{Catalog, Change, Directory, Keeper, Outcome, Stored, swap};
 use crate::config::Sse;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, unless};
 use crate::model::TableName;
 use crate::store::{Aws, Store, classify};
 use crate::table::Maintenance;

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 
 use super::S3TablesCatalog;
-use crate::error::{Kind, Result};
-use crate::table::catalog::{Directory, unless};
+use crate::error::{Kind, Result, unless};
+use crate::table::catalog::Directory;
 
 #[async_trait]
 impl Directory for S3TablesCatalog {

@@ -1,0 +1,62 @@
+//! An object that is written in pieces, to S3 or to disk.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::location::Place;
+use super::{Store, Traffic, disk, s3_upload};
+use crate::error::Result;
+
+pub struct Upload {
+    traffic: Arc<Traffic>,
+    target: Target,
+}
+
+enum Target {
+    Disk(disk::Upload),
+    S3(Box<s3_upload::Upload>),
+}
+
+impl Store {
+    /// Begins an object of about `expected_size` bytes, to be written in pieces.
+    pub fn upload(&self, uri: &str, expected_size: u64) -> Result<Upload> {
+        let target = match Place::of(uri)? {
+            Place::Disk(path) => Target::Disk(disk::Upload::new(path)),
+            Place::S3 { bucket, key } => {
+                Target::S3(Box::new(s3_upload::Upload::new(self.aws.clone(), bucket, key, expected_size)))
+            }
+        };
+        Ok(Upload { traffic: self.aws.traffic.clone(), target })
+    }
+}
+
+impl Upload {
+    pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        self.send(bytes, false).await
+    }
+
+    /// Writes the last bytes. The object is durable once this returns.
+    pub async fn finish(&mut self, bytes: Bytes) -> Result<()> {
+        self.send(bytes, true).await
+    }
+
+    async fn send(&mut self, bytes: Bytes, last: bool) -> Result<()> {
+        let length = bytes.len() as u64;
+        self.traffic.pace(length).await;
+        match &mut self.target {
+            Target::Disk(upload) => upload.send(bytes, last).await?,
+            Target::S3(upload) => upload.send(bytes, last).await?,
+        }
+        self.traffic.count_written(length);
+        Ok(())
+    }
+
+    /// Discards what was written. Whatever this fails to remove, a later sweep finds.
+    pub async fn abort(self) {
+        match self.target {
+            Target::Disk(upload) => upload.abort().await,
+            Target::S3(upload) => upload.abort().await,
+        }
+    }
+}
