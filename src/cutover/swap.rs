@@ -36,10 +36,18 @@ pub enum Back {
     Done(Names),
 }
 
-/// The mark of a held entry, the metadata file that it keeps, and whether an undo holds it.
-fn hold_on(entry: &Table) -> Result<Option<(Mark, String, bool)>> {
+/// What a held entry says of itself.
+struct Hold {
+    mark: Mark,
+    /// The metadata file that the entry gets back when it is released.
+    metadata: String,
+    /// Whether an undo holds it, and not a cut-over.
+    undoing: bool,
+}
+
+fn hold_on(entry: &Table) -> Result<Option<Hold>> {
     Ok(Mark::of(entry)?.filter(|_| entry.metadata_location().is_none()).and_then(|mark| match mark.role.clone() {
-        Role::Held { metadata, undoing } => Some((mark, metadata, undoing)),
+        Role::Held { metadata, undoing } => Some(Hold { mark, metadata, undoing }),
         _ => None,
     }))
 }
@@ -72,7 +80,7 @@ pub(super) fn changed_meanwhile(name: &TableName) -> Error {
 impl Entries {
     pub async fn forward_state(&self, destination: &TableName) -> Result<Forward> {
         let Some(entry) = self.get(destination).await? else { return self.find_cut_over(destination).await };
-        let Some((mark, metadata, undoing)) = hold_on(&entry)? else { return Ok(Forward::NotBegun) };
+        let Some(Hold { mark, metadata, undoing }) = hold_on(&entry)? else { return Ok(Forward::NotBegun) };
         let names = mark.names(&destination.catalog)?;
         let source = self.existing(&names.source).await?;
         let location = |entry: &Table| entry.storage_descriptor().and_then(|storage| storage.location.clone());
@@ -175,7 +183,7 @@ impl Entries {
     }
 
     async fn let_go(&self, names: &Names, entry: &Table) -> Result<()> {
-        let Some((_, metadata, _)) = hold_on(entry)? else { return Ok(()) };
+        let Some(Hold { metadata, .. }) = hold_on(entry)? else { return Ok(()) };
         let mut input = entry.copied_as(&names.destination)?;
         input.parameters.get_or_insert_default().insert(METADATA_LOCATION.into(), metadata);
         self.replace(&names.destination, entry, input).await
@@ -198,8 +206,8 @@ impl Entries {
                 lost = lost.or(without_entry(&mark, &names));
                 continue;
             };
-            match hold_on(&former)?.filter(|(mark, ..)| mark.is_for_source(source)) {
-                Some((mark, ..)) => return mark.names(&source.catalog).map(Back::Held),
+            match hold_on(&former)?.filter(|hold| hold.mark.is_for_source(source)) {
+                Some(hold) => return hold.mark.names(&source.catalog).map(Back::Held),
                 None => done = Some(Back::Done(names)),
             }
         }
@@ -241,7 +249,7 @@ impl Entries {
 
     async fn former_name_if_held(&self, names: &Names, table_uuid: uuid::Uuid) -> Result<Option<Table>> {
         match self.get(&names.destination).await? {
-            Some(entry) if hold_on(&entry)?.is_none_or(|(mark, ..)| mark.table_uuid != table_uuid) => {
+            Some(entry) if hold_on(&entry)?.is_none_or(|hold| hold.mark.table_uuid != table_uuid) => {
                 Err(Error::refused(format!("{}, the table's former name, has been taken since", names.destination))
                     .hint("Rename or drop that table first."))
             }
@@ -267,7 +275,7 @@ impl Entries {
     /// A cut-over that stopped before it replaced the source has only its hold to undo.
     pub async fn finish_back(&self, names: &Names) -> Result<()> {
         let entry = self.existing(&names.destination).await?;
-        let is_undoing = hold_on(&entry)?.is_some_and(|(.., undoing)| undoing);
+        let is_undoing = hold_on(&entry)?.is_some_and(|hold| hold.undoing);
         if !is_undoing {
             return self.release(names).await;
         }

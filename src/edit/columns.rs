@@ -22,7 +22,7 @@ impl Found {
         self.parent.path_to(&self.field.name)
     }
 
-    pub fn ensure_not_in_a_key(&self) -> Edited {
+    fn ensure_not_in_a_key(&self) -> Edited {
         ensure_not_in_a_key(&Trail([self.parent.0.clone(), vec![self.field.clone()]].concat()), self.at)
     }
 }
@@ -160,7 +160,7 @@ impl Draft<'_> {
     }
 
     /// The name `other` must be bare, or a path into the same struct.
-    pub fn ensure_beside(&self, parent: &Trail, other: &Path) -> Edited {
+    fn ensure_beside(&self, parent: &Trail, other: &Path) -> Edited {
         if other.parents().is_empty()
             || Trail::to_parent(&self.schema, other).is_ok_and(|found| found.id() == parent.id())
         {

@@ -49,6 +49,13 @@ pub struct Compacted {
     pub bytes_written: u64,
 }
 
+/// Why a compaction did not end in a commit that is known to have landed.
+struct Failure {
+    error: Error,
+    /// Whether it is certain that no commit refers to the new files, so that they can be deleted.
+    is_unreferenced: bool,
+}
+
 impl Compaction {
     pub async fn plan(table: &Table, target_file_size: Option<u64>) -> Result<Self> {
         let metadata = table.metadata();
@@ -158,10 +165,10 @@ impl Compaction {
         }
         let (store, name) = (table.store().clone(), table.name.clone());
         let outcome = match failure {
-            Some(error) => Err((error.about(format!("{name} is unchanged")), true)),
+            Some(error) => Err(Failure { error: error.about(format!("{name} is unchanged")), is_unreferenced: true }),
             None => self.commit(table, catalog, &run, &written).await,
         };
-        if let Err((error, is_unreferenced)) = outcome {
+        if let Err(Failure { error, is_unreferenced }) = outcome {
             if is_unreferenced {
                 let _ = store.delete(written.into_iter().map(|(_, file)| file.path).collect()).await;
             }
@@ -174,14 +181,14 @@ impl Compaction {
         })
     }
 
-    /// Others may append meanwhile. An error comes with whether no commit can refer to the new files.
+    /// Others may append meanwhile.
     async fn commit(
         &self,
         planned_on: Table,
         catalog: Arc<dyn Catalog>,
         run: &str,
         written: &[(i32, DataFile)],
-    ) -> Result<(), (Error, bool)> {
+    ) -> Result<(), Failure> {
         let mut attempt = 0;
         loop {
             attempt += 1;
@@ -196,10 +203,10 @@ impl Compaction {
                 Ok((Change { updates, ..Change::on(table.metadata()) }, table))
             };
             // After a lost reply, the files being gone could mean that an earlier try has landed.
-            let (change, mut table) = staged.await.map_err(|error: Error| (error, attempt == 1))?;
+            let (change, mut table) = staged.await.map_err(|error| Failure { error, is_unreferenced: attempt == 1 })?;
             match table.commit_exactly(&change).await {
                 Err(error) if error.kind == Kind::Conflict && attempt < COMMIT_TRIES => {}
-                outcome => return outcome.map_err(|error| (error, false)),
+                outcome => return outcome.map_err(|error| Failure { error, is_unreferenced: false }),
             }
         }
     }

@@ -16,7 +16,7 @@ use crate::model::{Object, locked};
 use crate::store::Store;
 
 /// The most that one page may hold once it is decompressed.
-pub const MAX_PAGE_BYTES: u64 = 512 << 20;
+const MAX_PAGE_BYTES: u64 = 512 << 20;
 const WINDOW_BYTES: u64 = 4 << 20;
 /// A page header can carry statistics with long values.
 const HEADER_BYTES: u64 = 256 << 10;

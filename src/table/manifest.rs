@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use iceberg::spec::ManifestStatus;
+use iceberg::spec::{ManifestContentType, ManifestStatus};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{DataFile, Origin};
@@ -43,14 +43,14 @@ impl LiveFile {
     }
 }
 
-pub fn live_files(entries: &[Entry], are_delete_files: bool) -> Arc<[LiveFile]> {
+pub fn live_files(entries: &[Entry], content: ManifestContentType) -> Arc<[LiveFile]> {
     let live = |entry: &Entry| LiveFile {
         path: entry.file.path.clone(),
         partition: entry.file.partition.clone(),
         rows: entry.file.rows,
         bytes: entry.file.bytes,
         snapshot_id: entry.snapshot_id,
-        is_delete_file: are_delete_files,
+        is_delete_file: content == ManifestContentType::Deletes,
         origin: entry.file.origin.clone().map(Box::new),
     };
     entries.iter().filter(|entry| entry.status != ManifestStatus::Deleted).map(live).collect()

@@ -22,7 +22,7 @@ pub use commit::Change;
 pub use expire::Retention;
 use futures::{StreamExt, TryStreamExt};
 pub use head::HeadFile;
-use iceberg::spec::{ManifestContentType, ManifestFile, ManifestList, Snapshot, TableMetadata};
+use iceberg::spec::{ManifestFile, ManifestList, Snapshot, TableMetadata};
 pub use managed::Maintenance;
 pub use manifest::LiveFile;
 pub use refs::Refs;
@@ -93,7 +93,7 @@ impl Table {
         Ok(list.map_err(|cause| damaged(snapshot.manifest_list(), cause))?.consume_entries().into_iter().collect())
     }
 
-    pub fn known_manifest(&self, path: &str) -> Option<Arc<[LiveFile]>> {
+    fn known_manifest(&self, path: &str) -> Option<Arc<[LiveFile]>> {
         locked(&self.manifests).get(path).cloned()
     }
 
@@ -109,8 +109,7 @@ impl Table {
             if let Some(files) = self.known_manifest(&manifest.manifest_path) {
                 return Ok(files);
             }
-            let files =
-                manifest::live_files(&self.entries(manifest).await?, manifest.content == ManifestContentType::Deletes);
+            let files = manifest::live_files(&self.entries(manifest).await?, manifest.content);
             self.remember_manifest(&manifest.manifest_path, files.clone());
             Ok(files)
         };

@@ -144,7 +144,7 @@ impl Table {
         while !entries.is_empty() {
             let (taken, bytes, manifest) = writer.write(entries, paths.new_manifest(run), snapshot_id)?;
             self.store().put(&manifest.manifest_path, bytes.into()).await.map_err(Error::on_destination)?;
-            self.remember_manifest(&manifest.manifest_path, manifest::live_files(&entries[..taken], false));
+            self.remember_manifest(&manifest.manifest_path, manifest::live_files(&entries[..taken], manifest.content));
             manifests.push(manifest);
             entries = &entries[taken..];
         }
