@@ -33,7 +33,7 @@ pub struct DemoFlags {
 /// `None` is `hiberg` with no command.
 pub async fn run(command: Option<Command>, service: &Service) -> Result<ExitCode> {
     let Some(Command::Demo(flags)) = command else { return open(service.clone(), Look::of(&service.host.config)?) };
-    if service.read_only && (flags.reset || flags.change_source) {
+    if service.is_read_only() && (flags.reset || flags.change_source) {
         return Err(Error::refused("the demo is not changed in read-only mode").hint("Run hiberg without --read-only."));
     }
     let demo = Demo::beside(&service.host.home);
@@ -51,7 +51,7 @@ pub async fn run(command: Option<Command>, service: &Service) -> Result<ExitCode
             explain(&demo);
             return Ok(ExitCode::SUCCESS);
         }
-        return open(Service::open(demo.home, service.read_only)?, look);
+        return open(Service::open(demo.home, service.is_read_only())?, look);
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -69,7 +69,7 @@ pub async fn hand_over(service: &Service, launch: &Launch, begun: Begun, watch: 
     }
     let id = begun.run.migration_id.clone();
     executor::detach(&service.host, begun, watch)?;
-    if launch.detach { service.host.journal.run(&id) } else { until_it_rests(service, &id).await }
+    if launch.detach { service.run(&id) } else { until_it_rests(service, &id).await }
 }
 
 pub fn exit_code(run: &Run) -> ExitCode {
@@ -93,7 +93,7 @@ pub fn progress_bar() -> ProgressBar {
 pub async fn until_it_rests(service: &Service, id: &str) -> Result<Run> {
     let (bar, mut pause, mut last_wait) = (progress_bar(), Duration::from_millis(5), None);
     loop {
-        let run = service.host.journal.run(id)?;
+        let run = service.run(id)?;
         if !run.state.has_executor() {
             bar.finish_and_clear();
             return Ok(run);
@@ -160,7 +160,7 @@ pub struct Executor {
 
 impl Executor {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
-        if self.run.starts_with(Batch::PREFIX) && !service.read_only {
+        if self.run.starts_with(Batch::PREFIX) && !service.is_read_only() {
             let batch = Batch { id: self.run, lock: executor::adopt_lock()? };
             match &self.watch {
                 Some(watch) => executor::keep_syncing_all(&service.host, batch, watch, log).await?,
@@ -168,8 +168,8 @@ impl Executor {
             }
             return Ok(ExitCode::SUCCESS);
         }
-        let begun = Begun { lock: executor::adopt_lock()?, run: service.host.journal.run(&self.run)? };
-        if service.read_only || !begun.run.state.has_executor() {
+        let begun = Begun { lock: executor::adopt_lock()?, run: service.run(&self.run)? };
+        if service.is_read_only() || !begun.run.state.has_executor() {
             return Err(Error::refused(format!("run {} is {}, and is not for an executor", self.run, begun.run.state)));
         }
         match &self.watch {

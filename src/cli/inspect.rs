@@ -46,9 +46,8 @@ pub struct List {
 
 impl List {
     pub fn run(self, service: &Service) -> Result<ExitCode> {
-        let subject =
-            self.destination.map(|typed| service.source_name(&typed)).transpose()?.map(|name| name.to_string());
-        let runs = service.host.journal.runs(subject.as_deref(), usize::MAX)?;
+        let subject = self.destination.map(|typed| service.source_name(&typed)).transpose()?;
+        let runs = service.runs(subject.as_ref())?;
         if self.json {
             let records = runs.iter().map(|run| summary::record(service, run)).collect::<Result<Vec<_>>>()?;
             return output::json(&records).map(|()| ExitCode::SUCCESS);
@@ -143,9 +142,8 @@ pub struct Audit {
 
 impl Audit {
     pub fn run(self, service: &Service) -> Result<ExitCode> {
-        let table = self.destination.map(|typed| service.table_name(&typed)).transpose()?.map(String::from);
-        let mut entries = service.host.journal.audit_log(usize::MAX)?;
-        entries.retain(|entry| table.as_ref().is_none_or(|table| *table == entry.table));
+        let table = self.destination.map(|typed| service.table_name(&typed)).transpose()?;
+        let entries = service.audit_log(table.as_ref())?;
         if self.json {
             return output::json(&entries).map(|()| ExitCode::SUCCESS);
         }

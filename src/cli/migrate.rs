@@ -10,10 +10,10 @@ use super::engine::EngineFlags;
 use super::follow::{self, Launch};
 use super::settings::SettingFlags;
 use super::summary;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::executor::begin::Options;
 use crate::model::text::parse_seconds;
-use crate::model::{Limits, Settings, State};
+use crate::model::{Limits, Run, Settings, State};
 use crate::service::{Revision, Service};
 
 /// Read every footer of a source and report what a migration would do. Writes to no catalog and no bucket
@@ -155,18 +155,14 @@ impl Review {
 }
 
 /// A plan that waits for review, once it has the engine that the flags choose.
-pub(super) async fn with_engine(
-    service: &Service,
-    run: crate::model::Run,
-    flags: &EngineFlags,
-) -> Result<crate::model::Run> {
+pub(super) async fn with_engine(service: &Service, run: Run, flags: &EngineFlags) -> Result<Run> {
     match flags.over(run.spark.clone())? {
         spark if spark == run.spark => Ok(run),
         spark => service.choose_engine(&run, spark).await,
     }
 }
 
-async fn revise(service: &Service, destination: &str, flags: SettingFlags) -> Result<crate::model::Run> {
+async fn revise(service: &Service, destination: &str, flags: SettingFlags) -> Result<Run> {
     let destination = service.table_name(destination)?;
     let run = service.latest_run(&destination)?;
     let settings = flags.over(run.settings.clone())?;
@@ -203,11 +199,8 @@ impl Approve {
             return runs::approve(service, &pattern, self.lossless, self.limits, &self.engine, &self.launch).await;
         }
         let shown = service.latest_run(&service.table_name(&self.destination)?)?;
-        if self.lossless
-            && shown.state == State::PendingReview
-            && let Some(reason) = service.is_not_lossless(&shown)?
-        {
-            return Err(Error::refused(format!("{}: {reason}", shown.subject())).hint("`hiberg review` shows it."));
+        if self.lossless {
+            service.ensure_lossless(&shown)?;
         }
         let shown = with_engine(service, shown, &self.engine).await?;
         self.launch.run(service, service.approve(&shown, self.limits).await?, None).await

@@ -9,16 +9,9 @@ use crate::service::Service;
 
 const MOST_FINDINGS: usize = 25;
 
-/// How often the run's table is synced, if it is. A standing order counts from the moment of its first run.
-fn sync_every(service: &Service, run: &Run) -> Result<Option<u64>> {
-    let (Some(destination), journal) = (&run.destination, &service.host.journal) else { return Ok(None) };
-    let watch = if run.state.has_executor() { journal.watch(destination)? } else { journal.live_watch(destination)? };
-    Ok(watch.map(|watch| watch.every_seconds))
-}
-
 pub fn record(service: &Service, run: &Run) -> Result<serde_json::Value> {
     let mut record = serde_json::to_value(run)?;
-    record["syncEverySeconds"] = sync_every(service, run)?.into();
+    record["syncEverySeconds"] = service.sync_every_seconds(run)?.into();
     Ok(record)
 }
 
@@ -32,7 +25,7 @@ pub fn print(service: &Service, run: &Run, as_json: bool) -> Result<()> {
         {
             service.survey(run).iter().for_each(|survey| print_findings(&judge(survey, &run.settings)));
         }
-        sync_every(service, run)?.into_iter().for_each(|seconds| {
+        service.sync_every_seconds(run)?.into_iter().for_each(|seconds| {
             output::line(format!(
                 "  {}s every {}, until it is cancelled",
                 if run.run_type == RunType::Load { "load" } else { "sync" },

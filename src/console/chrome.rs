@@ -34,7 +34,7 @@ pub fn read_only_reason(screen: &dyn Screen, world: &World) -> Option<String> {
     let catalog =
         screen.catalog().filter(|name| world.service.host.config.catalog(name).is_ok_and(|entry| entry.read_only));
     let of_catalog = catalog.map(|name| format!("config.toml makes the catalog {name} read-only"));
-    world.service.read_only.then(|| "hiberg was started with --read-only".into()).or(of_catalog)
+    world.service.is_read_only().then(|| "hiberg was started with --read-only".into()).or(of_catalog)
 }
 
 impl Chrome {

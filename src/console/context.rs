@@ -57,7 +57,7 @@ impl World {
     }
 
     pub fn default_catalog(&self) -> &str {
-        &self.service.host.config.default_catalog
+        self.service.default_catalog()
     }
 
     /// A table's name, without its catalog if that is the default.

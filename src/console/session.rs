@@ -7,7 +7,6 @@ use super::theme::Tone;
 use crate::config::Switch;
 use crate::demo::Demo;
 use crate::error::Error;
-use crate::executor::Host;
 use crate::service::Service;
 
 pub fn switch_profile(catalog: &str, context: &mut Context<'_>) {
@@ -25,11 +24,10 @@ pub fn switch_profile(catalog: &str, context: &mut Context<'_>) {
         if !typed[1].chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
             return Err(Error::refused(format!("`{}` is not a region such as eu-west-1", typed[1])));
         }
-        let mut config = context.world.service.host.config.clone();
-        config.switch(&catalog, Switch { profile: given(&typed[0]), region: given(&typed[1]) });
+        let (catalog, switch) = (catalog.clone(), Switch { profile: given(&typed[0]), region: given(&typed[1]) });
         context.change("Switching", |service| async move {
-            let host = Host::with_config(service.host.home.clone(), config)?.into();
-            then(move |context| context.requests.push(Request::Reopen(Service { host, ..service })))
+            let service = service.switched(&catalog, switch)?;
+            then(move |context| context.requests.push(Request::Reopen(service)))
         });
         Ok(())
     }));
@@ -39,7 +37,7 @@ pub fn open_demo(context: &mut Context<'_>) {
     context.change("Making the sample lake", |service| async move {
         let demo = Demo::beside(&service.host.home);
         demo.make(false).await?;
-        let service = Service::open(demo.home, service.read_only)?;
+        let service = Service::open(demo.home, service.is_read_only())?;
         then(|context| context.requests.push(Request::Reopen(service)))
     });
 }

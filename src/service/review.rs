@@ -113,6 +113,26 @@ impl Service {
         self.write(action, work, |run| Some(run)).await
     }
 
+    /// Why a plan needs an approval of its own, if it does.
+    pub(super) fn why_not_lossless(&self, run: &Run) -> Result<Option<&'static str>> {
+        let judgement = judge(&self.survey(run)?, &run.settings);
+        Ok(match () {
+            () if judgement.failure.is_some() => Some("its plan is blocked"),
+            () if judgement.is_lossy() => Some("its plan loses data"),
+            () => judgement.review_reason.map(|_| "its plan has a risk to accept"),
+        })
+    }
+
+    /// Refuses a waiting plan that is blocked, loses data or has a risk to accept.
+    pub fn ensure_lossless(&self, run: &Run) -> Result<()> {
+        if run.state == State::PendingReview
+            && let Some(reason) = self.why_not_lossless(run)?
+        {
+            return Err(Error::refused(format!("{}: {reason}", run.subject())).hint("`hiberg review` shows it."));
+        }
+        Ok(())
+    }
+
     /// Approves exactly the plan that was `shown`.
     pub async fn approve(&self, shown: &Run, limits: Limits) -> Result<Begun> {
         let work = async {

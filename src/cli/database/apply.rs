@@ -131,7 +131,7 @@ fn wanted(service: &Service, list: &ListFile, source: SourceName, entries: &[&En
     let is_one_table = own.is_some_and(|own| own.destination.is_some()) && place.contains('.') && !place.contains('*');
     let destination = match is_one_table {
         true => service.table_name(place)?,
-        false => Naming::parse(place, &service.host.config.default_catalog)?.of(name)?,
+        false => Naming::parse(place, service.default_catalog())?.of(name)?,
     };
     service.host.config.catalog(&destination.catalog)?;
     let settings = list.settings(entries)?;

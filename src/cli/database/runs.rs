@@ -26,7 +26,7 @@ pub async fn start(
     options: Options,
     launch: &Launch,
 ) -> Result<ExitCode> {
-    let naming = Naming::parse(into, &service.host.config.default_catalog)?;
+    let naming = Naming::parse(into, service.default_catalog())?;
     settings.check_for_many()?;
     let (tables, batch) = (service.tables_matching(pattern).await?, Batch::new(&service.host)?);
     let begun = service.start_all(tables, &naming, &settings, &options, &batch).await;
@@ -132,7 +132,7 @@ pub(super) async fn hand_over(
 fn reload(service: &Service, all: &mut [Each<Run>]) -> Result<()> {
     for each in all {
         if let Outcome::Done(run) = &mut each.outcome {
-            *run = service.host.journal.run(&run.migration_id)?;
+            *run = service.run(&run.migration_id)?;
         }
     }
     Ok(())
@@ -148,7 +148,7 @@ async fn until_all_rest(service: &Service, all: &[Each<Run>]) -> Result<()> {
         while active.len() < looked_at
             && let Some(id) = left.pop_front()
         {
-            let run = service.host.journal.run(id)?;
+            let run = service.run(id)?;
             active.extend(run.state.has_executor().then_some((id, run)));
         }
         let Some((_, first)) = active.first() else {

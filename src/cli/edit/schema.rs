@@ -93,7 +93,7 @@ struct Travel {
 
 impl Place {
     fn folder(&self, service: &Service, location: Option<String>) -> ScriptFolder {
-        let catalog = self.catalog.clone().unwrap_or_else(|| service.host.config.default_catalog.clone());
+        let catalog = self.catalog.clone().unwrap_or_else(|| service.default_catalog().into());
         ScriptFolder { path: self.dir.clone(), catalog, namespace: self.namespace.clone(), location }
     }
 }

@@ -59,7 +59,7 @@ impl Sql {
             Some(file) => read_typed_file(file)?,
             None => decode_typed(self.statements.unwrap_or_default().as_bytes())?,
         };
-        let catalog = self.catalog.unwrap_or_else(|| service.host.config.default_catalog.clone());
+        let catalog = self.catalog.unwrap_or_else(|| service.default_catalog().into());
         let location = self.location.as_deref().map(location::resolve).transpose()?;
         let sql = service::edit::Sql { text, scope: Scope { catalog, namespace: self.namespace }, location };
         let plan = service.plan_sql(&sql).await.map_err(|error| match &self.file {

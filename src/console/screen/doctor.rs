@@ -13,7 +13,6 @@ use crate::console::text::{Span, capitalised, note};
 use crate::console::theme::Tone;
 use crate::model::text::counted;
 use crate::model::{SourceName, TableName};
-use crate::service::Service;
 use crate::service::account::{Check, Status};
 
 pub struct Doctor {
@@ -79,10 +78,10 @@ impl Screen for Doctor {
     fn poll(&mut self, context: &mut Context<'_>) {
         if self.fetch.is_due() {
             let (world, writes) = (context.world, std::mem::take(&mut self.may_write));
-            let service = Service { read_only: world.service.read_only || !writes, ..world.service.clone() };
+            let service = if writes { world.service.clone() } else { world.service.without_writes() };
             let (source, destination) = (self.source.clone(), self.destination.clone());
-            let offer =
-                (!world.service.read_only && !writes).then(|| format!("{} tries them.", world.key(Action::TryWrites)));
+            let offer = (!world.service.is_read_only() && !writes)
+                .then(|| format!("{} tries them.", world.key(Action::TryWrites)));
             let examine = async move {
                 let mut checks = service.doctor(source.as_ref(), destination.as_ref(), None).await;
                 let untried = checks.iter_mut().find(|check| check.check == "destination: writes");

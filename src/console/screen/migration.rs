@@ -103,7 +103,7 @@ impl Facts {
         let show_run = Action::ShowRun.offer().unless(self.run.is_none(), "this machine has no run of it");
         let is_waiting = self.run.as_ref().is_some_and(|run| run.state == State::PendingReview);
         let mut offers = vec![
-            shown_if(migrate, stand == Some(Stand::Absent)).label(if world.service.read_only {
+            shown_if(migrate, stand == Some(Stand::Absent)).label(if world.service.is_read_only() {
                 "plan"
             } else {
                 "migrate"
@@ -153,7 +153,7 @@ impl Facts {
             (_, Some(Stand::Absent)) if self.refusal.is_some() => {
                 "hiberg migrates Hive tables of Parquet files, and this is not one.".into()
             }
-            (_, Some(Stand::Absent)) if world.service.read_only => {
+            (_, Some(Stand::Absent)) if world.service.is_read_only() => {
                 format!("Read-only: {} shows what a migration would do.", key(Action::Migrate))
             }
             (_, Some(Stand::Absent)) => {
@@ -164,7 +164,7 @@ impl Facts {
                 format!("The migration is complete. {} gives the table its source's name.", key(Action::CutOver))
             }
             (_, Some(Stand::Complete)) => "The migration is complete: the Iceberg table is open to its writers.".into(),
-            (_, Some(_)) if world.service.read_only => {
+            (_, Some(_)) if world.service.is_read_only() => {
                 format!("Read-only: {} verifies it against its source.", key(Action::Verify))
             }
             (_, Some(Stand::Behind { .. })) => {
@@ -189,7 +189,7 @@ impl Facts {
 
     pub fn act(&self, action: Action, context: &mut Context<'_>) {
         match (action, &self.source, self.destination.clone(), &self.run) {
-            (Action::Migrate, Some(source), ..) if context.world.service.read_only => {
+            (Action::Migrate, Some(source), ..) if context.world.service.is_read_only() => {
                 plan_only(source.clone(), context)
             }
             (Action::Migrate, Some(source), ..) => {

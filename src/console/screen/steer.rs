@@ -8,7 +8,7 @@ use crate::console::context::{Context, Launch, Then, World, then};
 use crate::console::overlay::{Confirm, Question};
 use crate::console::text::note;
 use crate::console::theme::Tone;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::executor::Begun;
 use crate::executor::begin::Options;
 use crate::model::text::counted;
@@ -43,22 +43,12 @@ pub fn act(action: Action, run: &Arc<Run>, context: &mut Context<'_>) {
         Action::Pause | Action::Resume => {
             let paused = action == Action::Pause;
             context.change(if paused { "Pausing" } else { "Resuming" }, |service| async move {
-                ensure_still_latest(&service, &run)?;
+                service.ensure_still_latest(&run)?;
                 service.set_paused(&table, paused).await.and(then(|_| {}))
             });
         }
         Action::Cancel => cancel(run, table, context),
         _ => {}
-    }
-}
-
-/// The service steers a table's latest run, which must be the one that the operator saw.
-fn ensure_still_latest(service: &Service, shown: &Run) -> Result<()> {
-    let latest = service.latest_run(&shown.subject())?;
-    match latest.migration_id == shown.migration_id && (latest.approved || latest.state.has_ended()) == shown.approved {
-        true => Ok(()),
-        false => Err(Error::refused(format!("the run of {} has moved on since it was shown", shown.subject()))
-            .hint("Look at it again.")),
     }
 }
 
@@ -78,7 +68,7 @@ fn cancel(run: Arc<Run>, table: TableName, context: &mut Context<'_>) {
     let notes = vec![note("Run", format!("{} {}", run.run_type, run.migration_id)), note("Then", consequence)];
     context.show(Confirm::new(Question::new(title, table.clone(), notes, |context| {
         context.change("Cancelling", |service| async move {
-            ensure_still_latest(&service, &run)?;
+            service.ensure_still_latest(&run)?;
             service.cancel(&table).await?;
             then(move |context| {
                 context.say(Tone::Plain, if run.approved { "The run is stopping." } else { "The plan is dropped." })

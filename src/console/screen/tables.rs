@@ -234,7 +234,7 @@ impl Screen for Tables {
     fn offers(&self, world: &World) -> Vec<Offer> {
         let open = Action::Open.offer().unless(self.list.is_empty(), "there is no table to open");
         let own = match self.list.has_marks() {
-            true => vec![Action::Migrate.offer().label(if world.service.read_only {
+            true => vec![Action::Migrate.offer().label(if world.service.is_read_only() {
                 "plan marked"
             } else {
                 "migrate marked"

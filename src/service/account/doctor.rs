@@ -130,8 +130,8 @@ impl Service {
         checks.extend(match obstacle {
             Some(reason) => vec![Check::new("destination: writes", Status::Skipped, reason)],
             None => {
-                let action =
-                    Action { name: "doctor", table: name, arguments: vec![source.to_string(), name.to_string()] };
+                let mut action = Action::on("doctor", name);
+                action.arguments.insert(0, source.to_string());
                 let trial = trial::run(catalog, name, place.as_deref(), roots.as_deref().unwrap_or_default());
                 let tried = self.write(action, trial, |_| None).await;
                 tried.unwrap_or_else(|error| vec![Check::failed("destination: writes", &error)])

@@ -1,12 +1,13 @@
 //! One table: its migration, and where each of its partitions stands.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 
 use crate::error::Result;
 use crate::hive::{Partition, Source};
-use crate::model::TableName;
+use crate::model::{SourceName, TableName};
 use crate::record::{Migration, Status};
 use crate::service::Service;
 use crate::table::Table;
@@ -87,6 +88,12 @@ impl Partitions {
 }
 
 impl Service {
+    /// As its migration sees it, if it has one.
+    pub async fn source(&self, name: &SourceName, migration: Option<&Migration>) -> Result<Arc<Source>> {
+        let settings = migration.map(|migration| migration.settings.clone()).unwrap_or_default();
+        self.host.source(name, &settings, migration.map(|migration| &migration.source_keys[..])).await
+    }
+
     pub async fn destination(&self, name: &TableName) -> Result<Option<Destination>> {
         let Some(table) = Table::load(self.host.catalog(&name.catalog)?, name).await? else { return Ok(None) };
         let verifications = [self.last_verification(&table, false)?, self.last_verification(&table, true)?];

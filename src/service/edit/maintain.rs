@@ -11,10 +11,6 @@ use crate::model::{Limits, TableName};
 use crate::service::{Action, Service};
 use crate::table::{Retention, Table};
 
-fn option(flag: &str, value: Option<impl ToString>) -> impl Iterator<Item = String> {
-    value.map(|value| [flag.to_owned(), value.to_string()]).into_iter().flatten()
-}
-
 impl Service {
     async fn maintainable(&self, name: &TableName) -> Result<Table> {
         let table = self.host.table(name).await?;
@@ -43,8 +39,7 @@ impl Service {
                 .run(table, catalog, Budget::new(limits), spill, rows_done)
                 .await
         };
-        let mut action = Action::on("compact", name).flag("--yes", true);
-        action.arguments.extend(option("--target-file-size", target_file_size));
+        let action = Action::on("compact", name).flag("--yes", true).option("--target-file-size", target_file_size);
         self.write(action, work, |_| None).await
     }
 
@@ -102,9 +97,10 @@ impl Service {
             }
             expiry.run(table).await
         };
-        let mut action = Action::on("expire-snapshots", name).flag("--yes", true);
-        action.arguments.extend(option("--max-age", max_age_seconds.map(|seconds| format!("{seconds}s"))));
-        action.arguments.extend(option("--min-snapshots", min_snapshots));
+        let action = Action::on("expire-snapshots", name)
+            .flag("--yes", true)
+            .option("--max-age", max_age_seconds.map(|seconds| format!("{seconds}s")))
+            .option("--min-snapshots", min_snapshots);
         self.write(action, work, |_| None).await
     }
 }

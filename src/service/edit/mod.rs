@@ -122,18 +122,12 @@ impl Service {
     /// Commits `plan`, which was made from `sql`, unless one of its tables has changed since.
     pub async fn apply_sql(&self, sql: &Sql, plan: &Plan) -> Result<()> {
         let Some(first) = plan.tables.first() else { return Ok(()) };
-        let options = [
-            ("--catalog", Some(&sql.scope.catalog)),
-            ("--namespace", sql.scope.namespace.as_ref()),
-            ("--location", sql.location.as_ref()),
-        ];
-        let arguments =
-            options.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?.clone()])).flatten();
-        let action = Action {
-            name: "sql",
-            table: &first.name,
-            arguments: arguments.chain(["--yes".into(), sql.text.trim().into()]).collect(),
-        };
+        let mut action = Action::about("sql", &first.name)
+            .option("--catalog", Some(&sql.scope.catalog))
+            .option("--namespace", sql.scope.namespace.as_ref())
+            .option("--location", sql.location.as_ref())
+            .flag("--yes", true);
+        action.arguments.push(sql.text.trim().into());
         self.write(action, self.commit_plan(plan, sql.location.as_deref()), |_| None).await
     }
 

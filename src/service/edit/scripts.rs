@@ -170,25 +170,17 @@ impl Service {
     /// `report` hears of each script once it is done.
     pub async fn travel(&self, journey: Journey, report: impl FnMut(Step)) -> Result<()> {
         let (name, Journey { folder, allowed, .. }) = (journey.folder.history_name()?, &journey);
-        let place = [
-            ("--dir", folder.path.display().to_string()),
-            ("--catalog", folder.catalog.clone()),
-            ("--namespace", folder.namespace.clone()),
-        ];
-        let options = place
-            .into_iter()
-            .chain(journey.to.map(|to| ("--to", to.to_string())))
-            .chain(folder.location.clone().map(|folder| ("--location", folder)));
         let command = if journey.direction == Direction::Upgrade { "schema upgrade" } else { "schema downgrade" };
-        let action = Action {
-            name: command,
-            table: &name,
-            arguments: options.flat_map(|(flag, value)| [flag.into(), value]).collect(),
-        }
-        .flag("--take-over", allowed.take_over)
-        .flag("--accept-edits", allowed.accept_edits)
-        .flag("--out-of-order", allowed.out_of_order)
-        .flag("--yes", true);
+        let action = Action::about(command, &name)
+            .option("--dir", Some(folder.path.display()))
+            .option("--catalog", Some(&folder.catalog))
+            .option("--namespace", Some(&folder.namespace))
+            .option("--to", journey.to)
+            .option("--location", folder.location.as_ref())
+            .flag("--take-over", allowed.take_over)
+            .flag("--accept-edits", allowed.accept_edits)
+            .flag("--out-of-order", allowed.out_of_order)
+            .flag("--yes", true);
         self.write(action, self.run_scripts(journey, report), |_| None).await
     }
 

@@ -6,7 +6,6 @@ use crate::executor::begin::Options;
 use crate::executor::{Batch, Begun};
 use crate::journal::Watch;
 use crate::model::{Limits, Naming, Run, RunType, Settings, SourceName, State, TableName};
-use crate::plan::judge;
 use crate::record::Migration;
 use crate::service::browse::Listed;
 use crate::service::{Revision, Service};
@@ -32,6 +31,16 @@ impl Settings {
             None => self.check(),
         }
     }
+}
+
+/// Refuses tables of several databases that would become one table in a single database.
+pub fn ensure_distinct(tables: &[Listed]) -> Result<()> {
+    let mut seen = std::collections::HashMap::new();
+    let twins = tables.iter().find_map(|table| Some((seen.insert(&table.name.name, &table.name)?, &table.name)));
+    twins.map_or(Ok(()), |(one, other)| {
+        Err(Error::refused(format!("{one} and {other} would get the same name"))
+            .hint("Plan their databases one at a time."))
+    })
 }
 
 impl Service {
@@ -145,16 +154,6 @@ impl Service {
         self.enlist(batch, self.start(source, destination, settings, options.clone()).await)
     }
 
-    /// Why a plan needs an approval of its own, if it does.
-    pub fn is_not_lossless(&self, run: &Run) -> Result<Option<&'static str>> {
-        let judgement = judge(&self.survey(run)?, &run.settings);
-        Ok(match () {
-            () if judgement.failure.is_some() => Some("its plan is blocked"),
-            () if judgement.is_lossy() => Some("its plan loses data"),
-            () => judgement.review_reason.map(|_| "its plan has a risk to accept"),
-        })
-    }
-
     /// Approves exactly the plans that were `shown`.
     pub async fn approve_all(
         &self,
@@ -168,7 +167,7 @@ impl Service {
                 if run.state != State::PendingReview {
                     return passed_over("no plan of it waits for review");
                 }
-                if only_lossless && let Some(reason) = self.is_not_lossless(&run)? {
+                if only_lossless && let Some(reason) = self.why_not_lossless(&run)? {
                     return passed_over(reason);
                 }
                 self.enlist(batch, self.approve(&run, limits).await)

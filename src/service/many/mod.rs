@@ -3,7 +3,7 @@
 mod begin;
 mod finish;
 
-pub use begin::Wanted;
+pub use begin::{Wanted, ensure_distinct};
 use futures::StreamExt;
 
 use super::Service;
@@ -115,7 +115,7 @@ fn some<T>(found: Vec<T>, nothing: String, hint: &str) -> Result<Vec<T>> {
 impl Service {
     /// `None` if `typed` names one table or a folder.
     pub fn pattern(&self, typed: &str) -> Result<Option<Pattern>> {
-        Pattern::parse(typed, &self.host.config.default_catalog)
+        Pattern::parse(typed, self.default_catalog())
     }
 
     async fn listed(&self, pattern: &Pattern) -> Result<Vec<Listed>> {

@@ -223,7 +223,7 @@ impl Screen for Joint {
         Tone::Plain.span(match self.count(Member::is_lossless) {
             _ if self.planning() > 0 => "Planning goes on if you leave, and its plans wait on the board.".into(),
             _ if self.tab == Tab::Policies => format!("{} chooses a policy for {whom}.", key(Action::Choose)),
-            _ if self.waiting() == 0 && world.service.read_only => {
+            _ if self.waiting() == 0 && world.service.is_read_only() => {
                 "These are only plans: policies can be tried, and nothing is stored.".into()
             }
             _ if self.waiting() == 0 => {

@@ -7,14 +7,14 @@ use crate::console::overlay::Prompt;
 use crate::console::screen::migration::{destination_named, suggested_destination};
 use crate::console::text::note;
 use crate::console::theme::Tone;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::executor::Batch;
 use crate::executor::begin::Options;
 use crate::model::text::{counted, some_of};
 use crate::model::{Closure, Naming, Run, RunType, Settings, SourceName, TableName};
 use crate::service::Service;
 use crate::service::browse::Listed;
-use crate::service::many::Each;
+use crate::service::many::{Each, ensure_distinct};
 
 fn in_review() -> Options {
     Options { review: true, ..Default::default() }
@@ -46,7 +46,7 @@ pub fn plan_tables(tables: Vec<Listed>, context: &mut Context<'_>) {
             () if table.refusal.is_some() || table.as_source().done().is_none() => {
                 left_out.push(format!("{} ({})", table.name.name, table.format))
             }
-            () if latest.is_some_and(|run| is_begun(run)) && !world.service.read_only => {
+            () if latest.is_some_and(|run| is_begun(run)) && !world.service.is_read_only() => {
                 left_out.push(format!("{} (begun)", table.name.name))
             }
             () => wanted.push(table),
@@ -57,7 +57,7 @@ pub fn plan_tables(tables: Vec<Listed>, context: &mut Context<'_>) {
         let listed = if left_out.is_empty() { String::new() } else { format!(": {}", some_of(&left_out)) };
         return context.say(Tone::Warning, format!("There is no table to migrate{listed}."));
     };
-    if world.service.read_only {
+    if world.service.is_read_only() {
         return context.change("Planning", |service| async move {
             let sources = wanted.into_iter().map(|table| SourceName::Table(table.name)).collect::<Vec<_>>();
             let batch = Batch::new(&service.host)?;
@@ -91,15 +91,6 @@ pub fn plan_tables(tables: Vec<Listed>, context: &mut Context<'_>) {
             Ok(())
         },
     ));
-}
-
-fn ensure_distinct(tables: &[Listed]) -> Result<()> {
-    let mut seen = std::collections::HashMap::new();
-    let twins = tables.iter().find_map(|table| Some((seen.insert(&table.name.name, &table.name)?, &table.name)));
-    twins.map_or(Ok(()), |(one, other)| {
-        Err(Error::refused(format!("{one} and {other} would get the same name"))
-            .hint("Plan their databases one at a time."))
-    })
 }
 
 pub(super) fn plan_syncs(names: Vec<TableName>, context: &mut Context<'_>) {

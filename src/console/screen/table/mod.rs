@@ -216,7 +216,7 @@ impl Screen for TableScreen {
     fn advice(&self, world: &World) -> Span {
         let facts = self.subject.facts();
         match self.step(&facts) {
-            Some(5) if !world.service.read_only => Tone::Plain.span(format!(
+            Some(5) if !world.service.is_read_only() => Tone::Plain.span(format!(
                 "Verified. Next: stop the source's writers, then {} completes it.",
                 world.key(Action::Complete)
             )),

@@ -181,11 +181,8 @@ async fn read_ends(service: Service, named: Named, destination: Option<TableName
         Named::Destination(_, source) => source,
         Named::Unknown(name) => Some(SourceName::Table(name)),
     };
-    let settings = migration.map(|migration| migration.settings.clone()).unwrap_or_default();
     let source = match &source_name {
-        Some(name) => {
-            Some(service.host.source(name, &settings, migration.map(|migration| &migration.source_keys[..])).await)
-        }
+        Some(name) => Some(service.source(name, migration).await),
         None => None,
     };
     Ok(Ends { source_name, source, destination: destination.map(Arc::new) })

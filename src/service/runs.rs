@@ -1,0 +1,58 @@
+//! What this machine's journal knows of its runs, and of who did what.
+
+use super::Service;
+use crate::error::{Error, Kind, Result};
+use crate::journal::AuditEntry;
+use crate::model::{Run, SourceName, TableName};
+
+impl Service {
+    pub fn run(&self, id: &str) -> Result<Run> {
+        self.host.journal.run(id)
+    }
+
+    /// Newest first: all of them, or those of one table.
+    pub fn runs(&self, subject: Option<&SourceName>) -> Result<Vec<Run>> {
+        self.host.journal.runs(subject.map(ToString::to_string).as_deref(), usize::MAX)
+    }
+
+    /// The latest run of a destination, the latest plan of a source, or the run with this id.
+    pub fn find_run(&self, typed: &str) -> Result<Run> {
+        if !typed.contains(['.', '/', ':']) && typed.len() == 12 && typed.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return self.run(typed);
+        }
+        self.latest_run(&self.source_name(typed)?)
+    }
+
+    pub fn latest_run(&self, subject: &impl std::fmt::Display) -> Result<Run> {
+        self.host.journal.latest(&subject.to_string())?.ok_or_else(|| {
+            Error::new(Kind::NotFound, format!("this machine's journal has no run for {subject}"))
+                .hint("`hiberg list` shows its runs. If the migration began elsewhere, `hiberg verify` checks it and `hiberg sync` carries it on.")
+        })
+    }
+
+    /// Pausing, resuming and cancelling act on a table's latest run, which must be the one that the operator saw.
+    pub fn ensure_still_latest(&self, shown: &Run) -> Result<()> {
+        let latest = self.latest_run(&shown.subject())?;
+        if latest.migration_id == shown.migration_id && (latest.approved || latest.state.has_ended()) == shown.approved
+        {
+            return Ok(());
+        }
+        Err(Error::refused(format!("the run of {} has moved on since it was shown", shown.subject()))
+            .hint("Look at it again."))
+    }
+
+    /// How often the run's table is synced, if it is. A standing order counts from the moment of its first run.
+    pub fn sync_every_seconds(&self, run: &Run) -> Result<Option<u64>> {
+        let (Some(destination), journal) = (&run.destination, &self.host.journal) else { return Ok(None) };
+        let watch =
+            if run.state.has_executor() { journal.watch(destination)? } else { journal.live_watch(destination)? };
+        Ok(watch.map(|watch| watch.every_seconds))
+    }
+
+    /// Newest first: all of it, or what was done to one table.
+    pub fn audit_log(&self, table: Option<&TableName>) -> Result<Vec<AuditEntry>> {
+        let (mut entries, table) = (self.host.journal.audit_log(usize::MAX)?, table.map(ToString::to_string));
+        entries.retain(|entry| table.as_ref().is_none_or(|table| *table == entry.table));
+        Ok(entries)
+    }
+}
