@@ -9,10 +9,9 @@ use super::follow::{self, Launch};
 use super::settings::SettingFlags;
 use super::{output, summary};
 use crate::error::{Error, Result};
-use crate::executor::Begun;
 use crate::model::text::{self, parse_seconds, some_of};
 use crate::model::{self, FileFormat, Limits, LoadMode, Settings, State, TableName};
-use crate::service::Service;
+use crate::service::{Scheduled, Service};
 use crate::store::location;
 
 /// Write or register Parquet files into an Iceberg table, all or nothing
@@ -125,7 +124,7 @@ impl Request {
         }
     }
 
-    async fn begin(self, service: &Service, limits: Limits) -> Result<(Begun, Option<String>)> {
+    async fn begin(self, service: &Service, limits: Limits) -> Result<Scheduled> {
         service.load(self.destination, self.load, self.settings, limits, self.every).await
     }
 }
@@ -137,7 +136,7 @@ impl Load {
             if !self.yes {
                 request.confirm(service)?;
             }
-            let (begun, watch) = request.begin(service, self.limits).await?;
+            let Scheduled { begun, watch } = request.begin(service, self.limits).await?;
             return self.launch.run(service, begun, watch.as_deref()).await;
         };
         let requests = read_job(service, job)?;
@@ -161,7 +160,7 @@ impl Load {
         for request in requests {
             let destination = request.destination.clone();
             let ran = async {
-                let (begun, watch) = request.begin(service, self.limits).await?;
+                let Scheduled { begun, watch } = request.begin(service, self.limits).await?;
                 follow::hand_over(service, &self.launch, begun, watch.as_deref()).await
             };
             match ran.await {

@@ -14,7 +14,8 @@ use crate::error::Result;
 use crate::executor::begin::Options;
 use crate::model::text::parse_seconds;
 use crate::model::{Limits, Run, Settings, State};
-use crate::service::{Revision, Service};
+use crate::service::many::Approving;
+use crate::service::{Revision, Scheduled, Service};
 
 /// Read every footer of a source and report what a migration would do. Writes to no catalog and no bucket
 #[derive(Args)]
@@ -125,7 +126,8 @@ impl Sync {
         if let Some(pattern) = service.pattern(&self.destination)? {
             return runs::sync(service, &pattern, options, self.every, &self.launch).await;
         }
-        let (begun, watch) = service.sync(service.table_name(&self.destination)?, options, self.every).await?;
+        let Scheduled { begun, watch } =
+            service.sync(service.table_name(&self.destination)?, options, self.every).await?;
         self.launch.run(service, begun, watch.as_deref()).await
     }
 }
@@ -196,7 +198,8 @@ pub struct Approve {
 impl Approve {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
         if let Some(pattern) = service.pattern(&self.destination)? {
-            return runs::approve(service, &pattern, self.lossless, self.limits, &self.engine, &self.launch).await;
+            let which = if self.lossless { Approving::OnlyLossless } else { Approving::All };
+            return runs::approve(service, &pattern, which, self.limits, &self.engine, &self.launch).await;
         }
         let shown = service.latest_run(&service.table_name(&self.destination)?)?;
         if self.lossless {

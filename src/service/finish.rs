@@ -3,11 +3,12 @@
 use iceberg::TableUpdate;
 use serde::Serialize;
 
+use super::verify::Depth;
 use super::{Action, Service};
 use crate::error::{Error, Result};
 use crate::executor::{Claim, begin};
 use crate::model::text::{counted, moment, some_of};
-use crate::model::{Closure, Run, SourceName, State, TableName, random_id};
+use crate::model::{Closure, SourceName, State, TableName, random_id};
 use crate::record::{Migration, Status};
 use crate::store::location;
 use crate::table::paths::Paths;
@@ -83,7 +84,7 @@ impl Service {
             }
             Err(error) => list.blockers.push(format!("it cannot be compared with its source: {}", error.message)),
         }
-        match self.last_verification(table, true)? {
+        match self.last_verification(table, Depth::Deep)? {
             Some(deep) if deep.snapshot_id != table.metadata().current_snapshot_id() => {
                 list.warnings.push(format!("it has changed since its values were compared, at {}", moment(deep.at)));
             }
@@ -137,17 +138,8 @@ impl Service {
     }
 
     fn close(&self, destination: &TableName, closure: Closure) -> Result<()> {
-        let journal = &self.host.journal;
-        let close = |run: &mut Run| {
-            run.closed_by = Some(closure);
-            Ok(())
-        };
-        journal.end_watch(destination)?;
-        journal
-            .latest(&destination.to_string())?
-            .map(|run| journal.update(&run.migration_id, close))
-            .transpose()
-            .map(drop)
+        self.host.journal.end_watch(destination)?;
+        self.close_latest_run(destination, closure)
     }
 
     /// A server chooses a table's folder, and some delete all that is in it with the table.

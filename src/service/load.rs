@@ -1,12 +1,12 @@
 //! Beginning a load. The caller hands it to an executor.
 
-use super::{Action, Service};
+use super::{Action, Scheduled, Service};
 use crate::error::Result;
-use crate::executor::{Begun, begin};
+use crate::executor::begin;
 use crate::model::{Limits, Load, Settings, TableName};
 
 impl Service {
-    /// With `every_seconds`, also returns the id of the standing order that the executor is to keep.
+    /// With `every_seconds`, it is repeated with that pause until it is cancelled.
     pub async fn load(
         &self,
         destination: TableName,
@@ -14,7 +14,7 @@ impl Service {
         settings: Settings,
         limits: Limits,
         every_seconds: Option<u64>,
-    ) -> Result<(Begun, Option<String>)> {
+    ) -> Result<Scheduled> {
         let mut action = Action::on("load", &destination);
         let flags =
             settings.flags().into_iter().map(|flag| if flag == "--in-place" { "--register".into() } else { flag });
@@ -28,6 +28,6 @@ impl Service {
             paths,
             begin::load(&self.host, destination.clone(), settings, limits),
         );
-        self.write(action.flag("--yes", true), work, |(begun, _)| Some(&begun.run)).await
+        self.write(action.flag("--yes", true), work, |scheduled| Some(&scheduled.begun.run)).await
     }
 }

@@ -7,6 +7,13 @@ use crate::executor::begin::{self, Options};
 use crate::journal::Watch;
 use crate::model::{Limits, Run, Settings, SourceName, Spark, State, TableName, random_id, text};
 
+/// A run that may be the first of a series.
+pub struct Scheduled {
+    pub begun: Begun,
+    /// The id of the standing order that its executor is to keep, if the run is to be repeated.
+    pub watch: Option<String>,
+}
+
 pub fn standing_order(every_seconds: u64) -> Result<Watch> {
     match every_seconds {
         0 => Err(Error::new(Kind::Usage, "--every is at least 1s")),
@@ -36,13 +43,13 @@ impl Service {
         .await
     }
 
-    /// With `every_seconds`, also returns the id of the standing order that the executor is to keep.
+    /// With `every_seconds`, it is repeated with that pause until it is cancelled.
     pub async fn sync(
         &self,
         destination: TableName,
         options: Options,
         every_seconds: Option<u64>,
-    ) -> Result<(Begun, Option<String>)> {
+    ) -> Result<Scheduled> {
         let mut action = Action::on("sync", &destination)
             .flag("--review", options.review)
             .flag("--discard-foreign", options.discard_foreign);
@@ -54,7 +61,7 @@ impl Service {
             Vec::new(),
             begin::sync(&self.host, destination.clone(), options),
         );
-        self.write(action, work, |(begun, _)| Some(&begun.run)).await
+        self.write(action, work, |scheduled| Some(&scheduled.begun.run)).await
     }
 
     /// Begins a run and, with `every_seconds`, gives the standing order to repeat it.
@@ -64,7 +71,7 @@ impl Service {
         every_seconds: Option<u64>,
         paths: Vec<String>,
         begin: impl Future<Output = Result<Begun>>,
-    ) -> Result<(Begun, Option<String>)> {
+    ) -> Result<Scheduled> {
         let watch = every_seconds.map(standing_order).transpose()?.map(|watch| Watch { paths, ..watch });
         // The new order takes the place of the old one.
         if let Some((new, old)) = watch.as_ref().zip(self.host.journal.live_watch(destination)?)
@@ -75,7 +82,7 @@ impl Service {
         }
         let begun = begin.await?;
         watch.iter().try_for_each(|watch| self.host.journal.set_watch(destination, watch))?;
-        Ok((begun, watch.map(|watch| watch.id)))
+        Ok(Scheduled { begun, watch: watch.map(|watch| watch.id) })
     }
 
     /// Ends a review, stops a run and ends repeated syncs, whichever there are. Returns the latest run.

@@ -19,7 +19,7 @@ mod write;
 use std::sync::Arc;
 
 pub use finish::Checklist;
-pub use migrate::standing_order;
+pub use migrate::{Scheduled, standing_order};
 pub use review::Revision;
 use write::Action;
 

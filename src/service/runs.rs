@@ -3,7 +3,7 @@
 use super::Service;
 use crate::error::{Error, Kind, Result};
 use crate::journal::AuditEntry;
-use crate::model::{Run, SourceName, TableName};
+use crate::model::{Closure, Run, SourceName, TableName};
 
 impl Service {
     pub fn run(&self, id: &str) -> Result<Run> {
@@ -28,6 +28,16 @@ impl Service {
             Error::new(Kind::NotFound, format!("this machine's journal has no run for {subject}"))
                 .hint("`hiberg list` shows its runs. If the migration began elsewhere, `hiberg verify` checks it and `hiberg sync` carries it on.")
         })
+    }
+
+    /// Notes on a table's latest run, if this machine has one, what has become of the table.
+    pub(super) fn close_latest_run(&self, destination: &TableName, closure: Closure) -> Result<()> {
+        let Some(latest) = self.host.journal.latest(&destination.to_string())? else { return Ok(()) };
+        self.host.journal.update(&latest.migration_id, |run| {
+            run.closed_by = Some(closure);
+            Ok(())
+        })?;
+        Ok(())
     }
 
     /// Pausing, resuming and cancelling act on a table's latest run, which must be the one that the operator saw.

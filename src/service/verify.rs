@@ -15,8 +15,20 @@ use crate::table::paths::Paths;
 use crate::verify::{Comparer, Progress, Verification, Verifier};
 use crate::worker::{Job, Work};
 
-fn depth(deep: bool) -> &'static str {
-    if deep { "deep" } else { "counts" }
+/// A table's latest verification is kept for each.
+#[derive(Clone, Copy)]
+pub(super) enum Depth {
+    Counts,
+    Deep,
+}
+
+impl Depth {
+    fn cache_key(self) -> &'static str {
+        match self {
+            Self::Counts => "counts",
+            Self::Deep => "deep",
+        }
+    }
 }
 
 impl Service {
@@ -74,10 +86,11 @@ impl Service {
                     verifier.verify(Some(Comparer::Here(engine.into()))).await?
                 }
             };
+            let depth = if deep { Depth::Deep } else { Depth::Counts };
             host.journal.cache(
                 &table.metadata().uuid().to_string(),
                 Cached::Verification,
-                [(depth(deep), &verification)],
+                [(depth.cache_key(), &verification)],
             )?;
             Ok(verification)
         };
@@ -108,7 +121,7 @@ impl Service {
         verification
     }
 
-    pub fn last_verification(&self, table: &Table, deep: bool) -> Result<Option<Verification>> {
-        self.host.journal.cached(&table.metadata().uuid().to_string(), Cached::Verification, depth(deep))
+    pub(super) fn last_verification(&self, table: &Table, depth: Depth) -> Result<Option<Verification>> {
+        self.host.journal.cached(&table.metadata().uuid().to_string(), Cached::Verification, depth.cache_key())
     }
 }

@@ -88,7 +88,7 @@ impl World {
             let mut run = match waiting {
                 Some(run) => run,
                 None if service.host.catalog("local")?.exists(&name).await? => {
-                    execute(&service.host, service.sync(name, options, None).await?.0).await?
+                    execute(&service.host, service.sync(name, options, None).await?.begun).await?
                 }
                 None => execute(&service.host, service.start(lake.source(), name, settings, options).await?).await?,
             };

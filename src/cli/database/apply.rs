@@ -18,7 +18,7 @@ use crate::executor::begin::Options;
 use crate::model::text::shell_word;
 use crate::model::{Limits, Naming, SourceName};
 use crate::service::Service;
-use crate::service::many::{Each, Outcome, Wanted};
+use crate::service::many::{Applied, Candidate, Each, Outcome, Wanted};
 use crate::store::location::last_segment;
 
 /// Migrate the tables that a TOML file lists: start those that are missing, and sync the rest
@@ -51,7 +51,7 @@ impl Apply {
         }
         let (wanted, batch) = (listed.iter().filter_map(Each::done).cloned().collect(), Batch::new(&service.host)?);
         let options = Options { review: self.review, limits: self.limits, spark, ..Default::default() };
-        let (mut all, with_other_settings) = service.apply_all(wanted, &options, &batch).await;
+        let Applied { runs: mut all, with_other_settings } = service.apply_all(wanted, &options, &batch).await;
         all.extend(listed.into_iter().filter_map(Each::unless_done));
         for table in with_other_settings {
             output::note(format!("warning: {table} keeps the settings of its Start, which are not the list's"));
@@ -76,7 +76,7 @@ async fn resolve(service: &Service, list: &ListFile) -> Result<Vec<Each<Wanted>>
         };
         for each in matched {
             match each.done() {
-                Some((source, _)) => {
+                Some(Candidate { source, .. }) => {
                     entries.entry(folded(source)).or_insert((source.clone(), Vec::new())).1.push(entry)
                 }
                 None => others.extend(each.unless_done().map(|each| (each.name().to_lowercase(), each))),

@@ -10,10 +10,10 @@ use crate::cli::follow::Launch;
 use crate::cli::{output, summary};
 use crate::error::Result;
 use crate::executor::Batch;
-use crate::model::{Failure, Limits, Run, Settings, SourceName};
+use crate::model::{Failure, Limits, Run, Settings};
 use crate::service::Service;
 use crate::service::assess::{self, Assessment};
-use crate::service::many::{Each, Outcome};
+use crate::service::many::{Candidate, Each, Outcome};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -46,7 +46,8 @@ impl Assess {
                 self.settings.check()?;
                 let source = service.source_name(&self.typed)?;
                 let format = service.format_of(&source).await;
-                (source.to_string(), vec![Each::from_source(&source.clone(), Ok(Outcome::Done((source, format))))])
+                let candidate = Candidate { source: source.clone(), format };
+                (source.to_string(), vec![Each::from_source(&source, Ok(Outcome::Done(candidate)))])
             }
         };
         let speed = service.speed(self.limits);
@@ -81,14 +82,14 @@ impl Assess {
     async fn plan(
         &self,
         service: &Service,
-        sources: Vec<(SourceName, &'static str)>,
+        sources: Vec<Candidate>,
         speed: assess::Speed,
     ) -> Result<Vec<(Assessment, Option<Run>)>> {
         let batch = Batch::new(&service.host)?;
         let mut planned =
-            service.plan_all(sources.iter().map(|(source, _)| source), &self.settings, self.limits, &batch);
+            service.plan_all(sources.iter().map(|candidate| &candidate.source), &self.settings, self.limits, &batch);
         runs::hand_over(service, batch, &mut planned, &Launch::in_foreground(false), None).await?;
-        let assessed = |(each, (source, format)): (Each<Run>, (SourceName, &'static str))| match each.outcome {
+        let assessed = |(each, Candidate { source, format }): (Each<Run>, Candidate)| match each.outcome {
             Outcome::Done(run) => Some((service.assess(&run, format, speed), Some(run))),
             Outcome::Refused(error) => Some((unplanned(&source.to_string(), format, &error), None)),
             Outcome::PassedOver(_) => None,

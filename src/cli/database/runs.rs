@@ -14,7 +14,7 @@ use crate::executor::begin::Options;
 use crate::executor::{self, Batch, TABLES_AT_ONCE};
 use crate::model::text::{count, counted, shell_word};
 use crate::model::{Limits, Naming, Pattern, Run, Settings, State};
-use crate::service::many::{Each, Outcome};
+use crate::service::many::{Approving, Cancelling, Each, Outcome};
 use crate::service::stage::Stage;
 use crate::service::{Service, standing_order};
 
@@ -51,7 +51,7 @@ pub async fn sync(
 pub async fn approve(
     service: &Service,
     pattern: &Pattern,
-    only_lossless: bool,
+    which: Approving,
     limits: Limits,
     engine: &EngineFlags,
     launch: &Launch,
@@ -61,13 +61,13 @@ pub async fn approve(
         *run = with_engine(service, run.clone(), engine).await?;
     }
     let batch = Batch::new(&service.host)?;
-    let begun = service.approve_all(shown, only_lossless, limits, &batch).await;
+    let begun = service.approve_all(shown, which, limits, &batch).await;
     let batch = unless_empty(service, batch, ensure_some(&begun, pattern, "approve"))?;
     run_and_print(service, batch, begun, launch, None).await
 }
 
 pub async fn cancel(service: &Service, pattern: &Pattern, detach: bool, json: bool) -> Result<ExitCode> {
-    let mut all = service.cancel_all(service.runs_matching(pattern)?, false).await;
+    let mut all = service.cancel_all(service.runs_matching(pattern)?, Cancelling::Latest).await;
     ensure_some(&all, pattern, "cancel")?;
     if !detach {
         until_all_rest(service, &all).await?;

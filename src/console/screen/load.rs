@@ -98,7 +98,7 @@ fn question(table: TableName, load: Load, settings: Settings) -> Question {
     let question = Question::new("Load files", table.clone(), notes, move |context| {
         let launch = context.world.launch;
         context.change(format!("Loading into {table}"), |service| async move {
-            let (begun, _) = service.load(table, load, settings, Default::default(), None).await?;
+            let begun = service.load(table, load, settings, Default::default(), None).await?.begun;
             let begun_run = begun.run.clone().into();
             launch(&service.host, begun)?;
             then(move |context| run::open(&begun_run, context))

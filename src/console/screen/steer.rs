@@ -81,8 +81,8 @@ fn cancel(run: Arc<Run>, table: TableName, context: &mut Context<'_>) {
 pub fn plan_sync(table: TableName, discard_foreign: bool, context: &mut Context<'_>) {
     let launch = context.world.launch;
     context.change(format!("Beginning a sync of {table}"), |service| async move {
-        let (begun, _) =
-            service.sync(table, Options { review: true, discard_foreign, ..Default::default() }, None).await?;
+        let options = Options { review: true, discard_foreign, ..Default::default() };
+        let begun = service.sync(table, options, None).await?.begun;
         launch_and_review(&service, launch, begun)
     });
 }

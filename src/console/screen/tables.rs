@@ -190,7 +190,7 @@ impl Tables {
         let Some((name, stamp)) = self.list.in_sight().find_map(|row| outdated(row.facts())) else { return };
         let service = world.service.clone();
         self.probe.start(&world.jobs, async move {
-            let stand = service.stand(&name).await;
+            let stand = service.position(&name).await.map(|position| position.stand);
             Ok((name, stamp, stand))
         });
     }

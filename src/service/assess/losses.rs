@@ -10,7 +10,7 @@ use crate::plan::{Judgement, Survey, Tally, judge};
 /// A choice that clears blockers at the price of data.
 pub struct Policy {
     /// As the console names the setting, and its lenient choice.
-    pub name: (&'static str, &'static str),
+    pub name: &'static str,
     pub flags: &'static str,
     pub is_chosen: fn(&Settings) -> bool,
     pub choose: fn(&mut Settings, bool),
@@ -18,7 +18,7 @@ pub struct Policy {
 
 pub static POLICIES: [Policy; 5] = [
     Policy {
-        name: ("incompatibleValues", "setNull"),
+        name: "incompatibleValues setNull",
         flags: "--incompatible-values setNull",
         is_chosen: |settings| settings.incompatible_values == IncompatibleValues::SetNull,
         choose: |settings, on| {
@@ -26,7 +26,7 @@ pub static POLICIES: [Policy; 5] = [
         },
     },
     Policy {
-        name: ("unmatchedSourceFields", "drop"),
+        name: "unmatchedSourceFields drop",
         flags: "--unmatched-source-fields drop",
         is_chosen: |settings| settings.unmatched_source_fields == UnmatchedSourceFields::Drop,
         choose: |settings, on| {
@@ -37,19 +37,19 @@ pub static POLICIES: [Policy; 5] = [
         },
     },
     Policy {
-        name: ("badObjects", "skip"),
+        name: "badObjects skip",
         flags: "--bad-objects skip",
         is_chosen: |settings| settings.bad_objects == BadObjects::Skip,
         choose: |settings, on| settings.bad_objects = if on { BadObjects::Skip } else { BadObjects::Fail },
     },
     Policy {
-        name: ("strayObjects", "skip"),
+        name: "strayObjects skip",
         flags: "--stray-objects skip",
         is_chosen: |settings| settings.strays() == StrayObjects::Skip,
         choose: |settings, on| settings.stray_objects = Some(if on { StrayObjects::Skip } else { StrayObjects::Fail }),
     },
     Policy {
-        name: ("checkedCasts", "on"),
+        name: "checkedCasts on",
         flags: "--checked-casts",
         is_chosen: |settings| settings.checked_casts,
         choose: |settings, on| settings.checked_casts = on,

@@ -69,7 +69,7 @@ pub struct Assessment {
     pub losses: Vec<String>,
     pub policies: Vec<PolicyCost>,
     /// Whether `policies` together clear every blocker.
-    pub policies_suffice: bool,
+    policies_suffice: bool,
     pub safe_in_place: Option<bool>,
     pub notes: Vec<String>,
 }

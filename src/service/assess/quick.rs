@@ -4,22 +4,18 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::{Assessment, Size, Speed, Verdict};
 use crate::error::Result;
-use crate::hive::{LISTINGS_AT_ONCE, Partition};
+use crate::hive::LISTINGS_AT_ONCE;
 use crate::model::text::counted;
 use crate::model::{Failure, Finding, Settings, SourceName, StrayObjects};
 use crate::plan::BYTES_PER_REQUEST;
 use crate::service::Service;
-use crate::service::many::for_each;
+use crate::service::browse::Weight;
+use crate::service::many::{Candidate, for_each};
 
 impl Service {
-    /// Each source comes with its format. This reads no object, and leaves no run in the journal.
-    pub async fn assess_quickly(
-        &self,
-        sources: Vec<(SourceName, &'static str)>,
-        settings: &Settings,
-        speed: Speed,
-    ) -> Vec<Assessment> {
-        let assess = |(name, format): (SourceName, &'static str)| async move {
+    /// Reads no object, and leaves no run in the journal.
+    pub async fn assess_quickly(&self, sources: Vec<Candidate>, settings: &Settings, speed: Speed) -> Vec<Assessment> {
+        let assess = |Candidate { source: name, format }: Candidate| async move {
             self.list_source(&name, format, settings, speed).await.unwrap_or_else(|error| {
                 let Failure { code, detail } = error.into();
                 Assessment::stopped(&name, format, code, detail)
@@ -37,14 +33,11 @@ impl Service {
     ) -> Result<Assessment> {
         let source = &self.host.source(name, settings, None).await?;
         let discovery = source.discover().await?;
-        let weigh = |mut partition: Partition| async move {
-            let objects = source.objects(&mut partition).await?;
-            Result::Ok((objects.len() as u64, objects.iter().map(|object| object.size).sum::<u64>()))
-        };
+        let weigh = |partition| Weight::of(source, partition);
         let weighed = futures::stream::iter(discovery.partitions).map(weigh).buffer_unordered(LISTINGS_AT_ONCE);
         let weights: Result<Vec<_>> = weighed.try_collect().await;
         let (mut size, mut files) = (Size::default(), 0);
-        for (objects, bytes) in weights?.into_iter().filter(|(objects, _)| *objects > 0) {
+        for Weight { objects, bytes } in weights?.into_iter().filter(|weight| weight.objects > 0) {
             (size.objects, size.bytes) = (size.objects + objects, size.bytes + bytes);
             size.partitions += u64::from(!source.declared.keys.is_empty());
             files += bytes.div_ceil(settings.target_file_size);

@@ -9,4 +9,5 @@ mod tables;
 pub use catalogs::{Database, Identity, Listed};
 pub use files::{ObjectState, SourceObject, TableFile};
 pub use peek::Peek;
+pub(super) use tables::Weight;
 pub use tables::{Basis, Destination, Partitions, Stand};

@@ -10,6 +10,7 @@ use crate::hive::{Partition, Source};
 use crate::model::{SourceName, TableName};
 use crate::record::{Migration, Status};
 use crate::service::Service;
+use crate::service::verify::Depth;
 use crate::table::Table;
 use crate::verify::{PartitionStanding, Verification};
 
@@ -60,9 +61,22 @@ pub struct Partitions {
     pub differences: Vec<String>,
 }
 
+/// What a listing of a source partition comes to.
+pub struct Weight {
+    pub objects: u64,
+    pub bytes: u64,
+}
+
+impl Weight {
+    pub async fn of(source: &Source, mut partition: Partition) -> Result<Self> {
+        let objects = source.objects(&mut partition).await?;
+        Ok(Self { objects: objects.len() as u64, bytes: objects.iter().map(|object| object.size).sum() })
+    }
+}
+
 impl Destination {
     /// The migration, until it is complete.
-    pub fn open_migration(&self) -> Option<&Migration> {
+    fn open_migration(&self) -> Option<&Migration> {
         self.migration.as_ref().filter(|migration| migration.status == Status::Migrating)
     }
 
@@ -96,7 +110,8 @@ impl Service {
 
     pub async fn destination(&self, name: &TableName) -> Result<Option<Destination>> {
         let Some(table) = Table::load(self.host.catalog(&name.catalog)?, name).await? else { return Ok(None) };
-        let verifications = [self.last_verification(&table, false)?, self.last_verification(&table, true)?];
+        let verifications =
+            [self.last_verification(&table, Depth::Counts)?, self.last_verification(&table, Depth::Deep)?];
         let current = verifications.into_iter().flatten();
         let current = current.filter(|done| done.snapshot_id == table.metadata().current_snapshot_id());
         Ok(Some(Destination {
@@ -104,15 +119,6 @@ impl Service {
             migration: Migration::of(&table)?,
             table,
         }))
-    }
-
-    /// Lists the source of a table that is under migration.
-    pub async fn stand(&self, name: &TableName) -> Result<Stand> {
-        let Some(destination) = self.destination(name).await? else { return Ok(Stand::Absent) };
-        match destination.settled_stand() {
-            Some(stand) => Ok(stand),
-            None => Ok(self.table_partitions(&destination).await?.stand().unwrap_or(Stand::Ordinary)),
-        }
     }
 
     /// Compared with the source while the table is under migration.
@@ -154,15 +160,11 @@ impl Service {
         if names.len() <= 20 * PARTITIONS_WEIGHED {
             named(of(unweighed(), names.len()));
         }
-        let weigh = |mut partition: Partition| async move {
-            let objects = source.objects(&mut partition).await?;
-            Result::Ok((objects.len() as u64, objects.iter().map(|object| object.size).sum::<u64>()))
-        };
-        let weights = futures::stream::iter(last).map(weigh).buffered(16).boxed();
+        let weights = futures::stream::iter(last).map(|partition| Weight::of(source, partition)).buffered(16).boxed();
         let weights: Result<Vec<_>> = weights.try_collect().await;
         let mut standings = unweighed();
         for (standing, weight) in standings[unlisted..].iter_mut().zip(weights?) {
-            (standing.source_objects, standing.source_bytes) = weight;
+            (standing.source_objects, standing.source_bytes) = (weight.objects, weight.bytes);
         }
         Ok(of(standings, unlisted))
     }

@@ -9,10 +9,17 @@ use crate::config::CatalogType;
 use crate::cutover::{Affected, Back, Entries, Forward, Glued, Names, source_changes, unseen_by_hive};
 use crate::error::{Error, Result};
 use crate::model::text::shell_word;
-use crate::model::{Closure, Run, Settings, SourceName, TableName};
+use crate::model::{Closure, Settings, SourceName, TableName};
 use crate::record::{Migration, Record, Status};
 use crate::table::Table;
 use crate::verify::Verifier;
+
+/// What readers of the source's name would lack afterwards. The fields are those of [`Preview`].
+#[derive(Default)]
+struct Shortfall {
+    left_behind: Vec<String>,
+    allowances: Vec<String>,
+}
 
 impl Service {
     fn entries(&self, table: &TableName) -> Result<Entries> {
@@ -75,25 +82,25 @@ impl Service {
         Ok((table, migration, Names { source, destination: destination.clone(), backup }))
     }
 
-    /// Lists all of the source, whatever `--partitions` took of it. Returns what is left behind, and the allowances.
+    /// Lists all of the source, whatever `--partitions` took of it.
     async fn compare_with_complete(
         &self,
         table: &Table,
         migration: &Migration,
         entry: &aws_sdk_glue::types::Table,
-    ) -> Result<(Vec<String>, Vec<String>)> {
+    ) -> Result<Shortfall> {
         let whole = Settings { partitions: None, ..migration.settings.clone() };
         let source = self.host.source(&migration.source, &whole, Some(&migration.source_keys)).await?;
         let Some(fence) = Migration::fence(table) else {
             let unknown =
                 "the snapshot of Complete has expired or been rolled back, so the source cannot be compared with it";
-            return Ok((vec![unknown.into()], Vec::new()));
+            return Ok(Shortfall { left_behind: vec![unknown.into()], allowances: Vec::new() });
         };
         let journal = self.host.journal.clone();
         let record = Record::load(table, Some(fence), journal.clone()).await?.into();
         let now =
             Verifier { table, migration, source, record, journal, progress: Default::default() }.standing().await?;
-        Ok((source_changes(table, fence, entry, &now), now.allowances()))
+        Ok(Shortfall { left_behind: source_changes(table, fence, entry, &now), allowances: now.allowances() })
     }
 
     /// The Iceberg table that has the source's name, the names of its cut-over, and what Hive's readers would not see.
@@ -118,7 +125,7 @@ impl Service {
     /// Writes nothing.
     pub async fn preview_cutover(&self, asked: &Cutover) -> Result<Preview> {
         let entries = self.entries(&asked.table)?;
-        let (names, progress, (left_behind, allowances)) = match asked.undo {
+        let (names, progress, Shortfall { left_behind, allowances }) = match asked.undo {
             false => match entries.forward_state(&asked.table).await? {
                 Forward::Done(names) => (names, Progress::Done, Default::default()),
                 Forward::Held(names) | Forward::Swapped(names) => (names, Progress::Interrupted, Default::default()),
@@ -133,7 +140,7 @@ impl Service {
                 Back::Held(names) => (names, Progress::Interrupted, Default::default()),
                 Back::NotBegun(entry) => {
                     let (_, names, unseen) = self.cut_over_table(&entries, asked, &entry).await?;
-                    (names, Progress::NotBegun, (unseen, Vec::new()))
+                    (names, Progress::NotBegun, Shortfall { left_behind: unseen, allowances: Vec::new() })
                 }
             },
         };
@@ -157,12 +164,8 @@ impl Service {
             let entries = self.entries(&asked.table)?;
             let names =
                 if asked.undo { self.go_back(&entries, asked).await } else { self.go_forward(&entries, asked).await }?;
-            let close = |run: &mut Run| {
-                run.closed_by = Some(if asked.undo { Closure::Complete } else { Closure::CutOver });
-                Ok(())
-            };
-            let latest = self.host.journal.latest(&names.destination.to_string())?;
-            latest.map(|run| self.host.journal.update(&run.migration_id, close)).transpose().map(|_| names)
+            let closure = if asked.undo { Closure::Complete } else { Closure::CutOver };
+            self.close_latest_run(&names.destination, closure).map(|()| names)
         };
         self.write(action.flag("--yes", true), work, |_| None).await
     }
@@ -184,7 +187,7 @@ impl Service {
         let source = entries.check_forward(&names, table_uuid).await?;
         entries.back_up(&names, &source, table.metadata()).await?;
         // After the backup, which can take minutes, so that the listing is as late as it can be.
-        let (left_behind, _) = self.compare_with_complete(&table, &migration, &source).await?;
+        let Shortfall { left_behind, .. } = self.compare_with_complete(&table, &migration, &source).await?;
         asked.ensure_nothing_is_left(&names, &left_behind)?;
         let live = entries.get(&names.destination).await?.ok_or_else(|| Table::not_found(&names.destination))?;
         let is_same = live.metadata_location().is_some_and(|location| location == table.metadata_location());

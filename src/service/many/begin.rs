@@ -18,6 +18,28 @@ pub struct Wanted {
     pub settings: Settings,
 }
 
+/// What became of a list.
+pub struct Applied {
+    pub runs: Vec<Each<Run>>,
+    /// The destinations whose fixed settings are not the list's.
+    pub with_other_settings: Vec<String>,
+}
+
+/// Which of the waiting plans are approved.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Approving {
+    All,
+    OnlyLossless,
+}
+
+/// Which run of each table is cancelled.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cancelling {
+    Latest,
+    /// A table whose latest run is no longer the one that was shown, or was approved since, is left alone.
+    OnlyAsShown,
+}
+
 impl Settings {
     /// For one of many tables that were given the same settings: `location` is the folder of them all.
     pub fn for_one_of_many(&self, destination: &TableName) -> Self {
@@ -96,7 +118,7 @@ impl Service {
                 if let Some(reason) = self.is_at_rest_or_busy(name, migration.as_ref())? {
                     return passed_over(reason);
                 }
-                let (begun, _) = self.sync(name.clone(), options.clone(), None).await?;
+                let begun = self.sync(name.clone(), options.clone(), None).await?.begun;
                 watch.iter().try_for_each(|watch| self.host.journal.set_watch(name, watch))?;
                 self.enlist(batch, Ok(begun))
             };
@@ -105,13 +127,8 @@ impl Service {
         for_each(names, sync).await
     }
 
-    /// Starts what is missing, and syncs the rest. Also returns the tables whose fixed settings are not the list's.
-    pub async fn apply_all(
-        &self,
-        list: Vec<Wanted>,
-        options: &Options,
-        batch: &Batch,
-    ) -> (Vec<Each<Run>>, Vec<String>) {
+    /// Starts what is missing, and syncs the rest.
+    pub async fn apply_all(&self, list: Vec<Wanted>, options: &Options, batch: &Batch) -> Applied {
         let apply = |wanted: Wanted| async move {
             let wanted = &wanted;
             let mut each =
@@ -123,8 +140,8 @@ impl Service {
             let differs = each.done().is_some_and(|run| flags(&run.settings) != flags(&wanted.settings));
             (Each { source: Some(wanted.source.to_string()), ..each }, differs.then(|| wanted.destination.to_string()))
         };
-        let (all, differing): (Vec<_>, Vec<_>) = for_each(list, apply).await.into_iter().unzip();
-        (all, differing.into_iter().flatten().collect())
+        let (runs, differing): (Vec<_>, Vec<_>) = for_each(list, apply).await.into_iter().unzip();
+        Applied { runs, with_other_settings: differing.into_iter().flatten().collect() }
     }
 
     async fn apply(
@@ -143,7 +160,7 @@ impl Service {
             return passed_over(reason);
         }
         if found.is_some() {
-            return self.enlist(batch, self.sync(destination, options.clone(), None).await.map(|(begun, _)| begun));
+            return self.enlist(batch, self.sync(destination, options.clone(), None).await.map(|sync| sync.begun));
         }
         if let SourceName::Table(name) = &source
             && let Ok(Some(migration)) = self.host.table(name).await.and_then(|table| Migration::of(&table))
@@ -158,7 +175,7 @@ impl Service {
     pub async fn approve_all(
         &self,
         shown: Vec<Run>,
-        only_lossless: bool,
+        which: Approving,
         limits: Limits,
         batch: &Batch,
     ) -> Vec<Each<Run>> {
@@ -167,7 +184,9 @@ impl Service {
                 if run.state != State::PendingReview {
                     return passed_over("no plan of it waits for review");
                 }
-                if only_lossless && let Some(reason) = self.why_not_lossless(&run)? {
+                if which == Approving::OnlyLossless
+                    && let Some(reason) = self.why_not_lossless(&run)?
+                {
                     return passed_over(reason);
                 }
                 self.enlist(batch, self.approve(&run, limits).await)
@@ -203,13 +222,14 @@ impl Service {
         for_each(shown, revise).await
     }
 
-    /// A table whose latest run is no longer the one that was `shown`, or was approved since, is left alone.
-    pub async fn cancel_all(&self, mut shown: Vec<Run>, only_as_shown: bool) -> Vec<Each<Run>> {
+    pub async fn cancel_all(&self, mut shown: Vec<Run>, which: Cancelling) -> Vec<Each<Run>> {
         let cancel = |run: Run| async move {
             let outcome = async {
                 let Some(name) = &run.destination else { return passed_over("it is only a plan") };
                 let now = self.latest_run(name)?;
-                if only_as_shown && (&now.migration_id, now.approved) != (&run.migration_id, run.approved) {
+                if which == Cancelling::OnlyAsShown
+                    && (&now.migration_id, now.approved) != (&run.migration_id, run.approved)
+                {
                     return passed_over("its run has moved on");
                 }
                 match now.state.has_ended() && self.host.journal.watch(name)?.is_none() {

@@ -3,7 +3,7 @@
 mod begin;
 mod finish;
 
-pub use begin::{Wanted, ensure_distinct};
+pub use begin::{Applied, Approving, Cancelling, Wanted, ensure_distinct};
 use futures::StreamExt;
 
 use super::Service;
@@ -87,14 +87,23 @@ fn passed_over<T>(reason: impl Into<String>) -> Result<Outcome<T>> {
     Ok(Outcome::PassedOver(reason.into()))
 }
 
+/// A source that is to be assessed or migrated.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub source: SourceName,
+    pub format: &'static str,
+}
+
 impl Listed {
-    /// As one of many sources: with its format, unless it is of a kind that nobody means to migrate.
-    pub fn as_source(&self) -> Each<(SourceName, &'static str)> {
+    /// As one of many sources, unless it is of a kind that nobody means to migrate.
+    pub fn as_source(&self) -> Each<Candidate> {
         let outcome = match self.format {
             "view" => passed_over("it is a view"),
             "Iceberg" => passed_over("it is an Iceberg table already"),
             BACKUP => passed_over("it is the backup of a cut-over"),
-            format => self.usable_name().map(|name| Outcome::Done((SourceName::Table(name), format))),
+            format => {
+                self.usable_name().map(|name| Outcome::Done(Candidate { source: SourceName::Table(name), format }))
+            }
         };
         Each::from_source(&self.name, outcome)
     }

@@ -12,7 +12,7 @@ use crate::executor::Batch;
 use crate::model::text::{counted, size};
 use crate::model::{PlanningStats, Run, RunType, Settings, TableName};
 use crate::service::assess::{Assessment, POLICIES, Policy, as_csv, as_page};
-use crate::service::many::Each;
+use crate::service::many::{Approving, Cancelling, Each};
 
 fn destinations(runs: &[Run]) -> Vec<TableName> {
     runs.iter().filter_map(|run| run.destination.clone()).collect()
@@ -41,8 +41,8 @@ pub fn ask_approval(shown: Vec<Run>, others: usize, context: &mut Context<'_>) {
     ];
     for policy in &POLICIES {
         let lenient = shown.iter().filter(|run| run.run_type == RunType::Start && (policy.is_chosen)(&run.settings));
-        let (tables, (name, choice)) = (lenient.count() as u64, policy.name);
-        let fixed = format!("{name} {choice} for every later sync of {}", counted(tables, "table"));
+        let tables = lenient.count() as u64;
+        let fixed = format!("{} for every later sync of {}", policy.name, counted(tables, "table"));
         notes.extend((tables > 0).then(|| Tone::Warning.note("Fixes", fixed)));
     }
     if sum(|of| of.objects_removed) > 0 {
@@ -64,7 +64,7 @@ pub fn ask_approval(shown: Vec<Run>, others: usize, context: &mut Context<'_>) {
         move |context| {
             context.change("Approving", |service| async move {
                 let batch = Batch::new(&service.host)?;
-                let all = service.approve_all(shown, true, Default::default(), &batch).await;
+                let all = service.approve_all(shown, Approving::OnlyLossless, Default::default(), &batch).await;
                 launch(&service.host, batch)?;
                 then(move |context| {
                     tell(&all, "approved", context);
@@ -85,7 +85,7 @@ pub fn ask_to_drop(shown: Vec<Run>, context: &mut Context<'_>) {
     let notes = vec![note("Then", "Nothing was written for them, so nothing is lost.")];
     context.show(Confirm::new(Question::about("Drop the plans", destinations(&shown), notes, |context| {
         context.change("Dropping the plans", |service| async move {
-            let all = service.cancel_all(shown, true).await;
+            let all = service.cancel_all(shown, Cancelling::OnlyAsShown).await;
             then(move |context| tell(&all, "left as before", context))
         });
     })));

@@ -204,7 +204,7 @@ pub fn policy_rows(open: &[&Member], world: &World) -> Vec<Item<usize>> {
         if notes.is_empty() {
             notes.push(note("", "No plan waits for this choice. It also holds for every later sync."));
         }
-        let name = format!("{} {}", policy.name.0, policy.name.1);
+        let name = policy.name.to_owned();
         let changes = if tables == 0 { String::new() } else { counted(tables, "blocked table") };
         Item { key: name.clone(), cells: vec![name.into(), chosen.into(), changes.into()], notes, value: position }
     };
