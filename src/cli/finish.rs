@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 
-use super::{database, output};
+use super::{many, output};
 use crate::error::Result;
 use crate::model::text::counted;
 use crate::service::{Checklist, Service};
@@ -36,7 +36,7 @@ pub fn lines(checklist: &Checklist) -> impl Iterator<Item = String> {
 impl Complete {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
         if let Some(pattern) = service.pattern(&self.destination)? {
-            return database::finish::complete(service, &pattern, self.force, self.yes, self.json).await;
+            return many::finish::complete(service, &pattern, self.force, self.yes, self.json).await;
         }
         let destination = service.table_name(&self.destination)?;
         if !self.yes {

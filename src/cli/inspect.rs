@@ -1,12 +1,12 @@
 //! The commands that read the journal.
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Args;
 
-use super::{database, output, summary};
-use crate::error::{Error, Result};
+use super::{many, output, summary};
+use crate::error::Result;
+use crate::model::Run;
 use crate::model::text::{count, moment};
 use crate::plan::report::{self, Format};
 use crate::service::Service;
@@ -26,7 +26,7 @@ pub struct Status {
 impl Status {
     pub fn run(self, service: &Service) -> Result<ExitCode> {
         if let Some(pattern) = service.pattern(&self.subject)? {
-            return database::runs::status(service, &pattern, self.json);
+            return many::runs::status(service, &pattern, self.json);
         }
         summary::print(service, &service.find_run(&self.subject)?, self.json).map(|()| ExitCode::SUCCESS)
     }
@@ -52,7 +52,7 @@ impl List {
             let records = runs.iter().map(|run| summary::record(service, run)).collect::<Result<Vec<_>>>()?;
             return output::json(&records).map(|()| ExitCode::SUCCESS);
         }
-        let row = |run: crate::model::Run| {
+        let row = |run: Run| {
             let objects = format!(
                 "{}/{}",
                 count(run.migration_stats.objects_migrated),
@@ -95,36 +95,8 @@ pub struct Report {
 impl Report {
     pub fn run(self, service: &Service) -> Result<ExitCode> {
         let (run, format) = (service.find_run(&self.subject)?, if self.json { Format::Json } else { self.format });
-        let mut out = Pipe { out: std::io::BufWriter::new(std::io::stdout().lock()), closed: false };
-        let written = self.report.write(&service.host.journal, &run, format, &mut out);
-        match written.and_then(|()| out.flush().map_err(|cause| Error::io("the report", cause))) {
-            Err(error) if !out.closed => Err(error),
-            _ => Ok(ExitCode::SUCCESS),
-        }
-    }
-}
-
-/// Tells a reader that has had enough, such as `head`, from a disk that is full.
-struct Pipe<W> {
-    out: W,
-    closed: bool,
-}
-
-impl<W> Pipe<W> {
-    fn watch<T>(&mut self, outcome: std::io::Result<T>) -> std::io::Result<T> {
-        outcome.inspect_err(|cause| self.closed = cause.kind() == std::io::ErrorKind::BrokenPipe)
-    }
-}
-
-impl<W: Write> Write for Pipe<W> {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        let outcome = self.out.write(bytes);
-        self.watch(outcome)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        let outcome = self.out.flush();
-        self.watch(outcome)
+        output::stream("the report", |out| self.report.write(&service.host.journal, &run, format, out))?;
+        Ok(ExitCode::SUCCESS)
     }
 }
 

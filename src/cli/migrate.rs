@@ -4,10 +4,10 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::database::assess::{Assess, Format};
-use super::database::runs;
 use super::engine::EngineFlags;
 use super::follow::{self, Launch};
+use super::many::assess::{Assess, Format};
+use super::many::runs;
 use super::settings::SettingFlags;
 use super::summary;
 use crate::error::Result;

@@ -1,16 +1,18 @@
 //! The command line: it parses, calls the service, and prints. Results go to standard output, all else to standard error.
 
-mod account;
 mod console;
-mod database;
+mod cutover;
+mod doctor;
 mod edit;
 mod engine;
 mod finish;
 mod follow;
 mod inspect;
 mod load;
+mod many;
 mod migrate;
 mod output;
+mod policy;
 mod settings;
 mod standalone;
 mod summary;
@@ -27,7 +29,7 @@ use crate::service::Service;
 /// Moves AWS Glue Hive tables to Apache Iceberg. Without a command, opens the console.
 #[derive(Parser)]
 #[command(name = "hiberg", version, max_term_width = 110)]
-pub struct Cli {
+struct Cli {
     /// Refuse every write
     #[arg(long, global = true, help_heading = "Global options")]
     read_only: bool,
@@ -69,10 +71,10 @@ enum Command {
     Load(Box<load::Load>),
     #[command(flatten)]
     Edit(edit::Command),
-    #[command(flatten)]
-    Database(database::Command),
-    #[command(flatten)]
-    Account(account::Command),
+    Apply(many::apply::Apply),
+    Cutover(cutover::CutOver),
+    Doctor(doctor::Doctor),
+    Policy(policy::Policy),
     #[command(hide = true)]
     Executor(follow::Executor),
 }
@@ -87,6 +89,10 @@ pub async fn run() -> ExitCode {
     }
 }
 
+fn exit_code(has_failed: bool) -> ExitCode {
+    if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}
+
 async fn dispatch(cli: Cli) -> Result<ExitCode> {
     let command = match cli.command {
         Some(Any::Standalone(command)) => return command.run(cli.read_only).await,
@@ -98,8 +104,10 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         None => console::run(None, service).await,
         Some(Command::Console(command)) => console::run(Some(command), service).await,
         Some(Command::Edit(command)) => command.run(service).await,
-        Some(Command::Database(command)) => command.run(service).await,
-        Some(Command::Account(command)) => command.run(service).await,
+        Some(Command::Apply(command)) => command.run(service).await,
+        Some(Command::Cutover(command)) => command.run(service).await,
+        Some(Command::Doctor(command)) => command.run(service).await,
+        Some(Command::Policy(command)) => command.run(service).await,
         Some(Command::Plan(command)) => command.run(service).await,
         Some(Command::Start(command)) => command.run(service).await,
         Some(Command::Sync(command)) => command.run(service).await,

@@ -1,6 +1,6 @@
 //! Everything that the command line prints passes through here, so that other people's text stays text.
 
-use std::io::{BufRead, IsTerminal, Write};
+use std::io::{BufRead, BufWriter, IsTerminal, StdoutLock, Write};
 
 use serde::Serialize;
 
@@ -33,6 +33,39 @@ pub fn document(bytes: &[u8]) -> Result<()> {
     match std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush()) {
         Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => Err(Error::io("standard output", cause)),
         _ => Ok(()),
+    }
+}
+
+/// Like [`document`], for one that is too long to hold in memory. `what` names it in an error.
+pub fn stream(what: &str, write: impl FnOnce(&mut Pipe) -> Result<()>) -> Result<()> {
+    let mut out = Pipe { out: BufWriter::new(std::io::stdout().lock()), closed: false };
+    match write(&mut out).and_then(|()| out.flush().map_err(|cause| Error::io(what, cause))) {
+        Err(error) if !out.closed => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Tells a reader that has had enough, such as `head`, from a disk that is full.
+pub struct Pipe {
+    out: BufWriter<StdoutLock<'static>>,
+    closed: bool,
+}
+
+impl Pipe {
+    fn watch<T>(&mut self, outcome: std::io::Result<T>) -> std::io::Result<T> {
+        outcome.inspect_err(|cause| self.closed = cause.kind() == std::io::ErrorKind::BrokenPipe)
+    }
+}
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let outcome = self.out.write(bytes);
+        self.watch(outcome)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        let outcome = self.out.flush();
+        self.watch(outcome)
     }
 }
 

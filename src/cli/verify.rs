@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::engine::EngineFlags;
-use super::{database, follow, output};
+use super::{exit_code, follow, many, output};
 use crate::error::{Error, Kind, Result};
 use crate::model::Limits;
 use crate::model::text::counted;
@@ -52,7 +52,7 @@ impl Verify {
             return Err(Error::new(Kind::Usage, "only a deep verify has work for Spark").hint("Add --deep."));
         }
         if let Some(pattern) = service.pattern(&self.destination)? {
-            return database::finish::verify(service, &pattern, self.deep, self.limits, spark, self.json).await;
+            return many::finish::verify(service, &pattern, self.deep, self.limits, spark, self.json).await;
         }
         let (destination, progress) = (service.table_name(&self.destination)?, Arc::new(Progress::default()));
         let bar = follow::progress_bar().with_prefix("verifying");
@@ -80,6 +80,6 @@ impl Verify {
         if !verification.partitions.is_empty() && !self.json {
             output::note("Next: `hiberg sync` copies what is behind, and copies again what is damaged in the table.");
         }
-        Ok(if verification.matches { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(exit_code(!verification.matches))
     }
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::output;
+use super::output;
 use crate::error::Result;
 use crate::model::text::shell_word;
 use crate::service::Service;

@@ -1,4 +1,4 @@
-//! `hiberg doctor` and `hiberg policy`.
+//! `hiberg policy`.
 
 use std::process::ExitCode;
 
@@ -7,65 +7,8 @@ use clap::Args;
 use super::output;
 use crate::error::{Error, Kind, Result};
 use crate::service::Service;
-use crate::service::account::{Check, Extras, Status};
+use crate::service::account::Extras;
 use crate::store::location;
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    Doctor(Doctor),
-    Policy(Policy),
-}
-
-impl Command {
-    pub async fn run(self, service: &Service) -> Result<ExitCode> {
-        match self {
-            Self::Doctor(command) => command.run(service).await,
-            Self::Policy(command) => command.run(service).await,
-        }
-    }
-}
-
-/// Check the credentials, the permissions that a migration needs, and this machine. Exit 1 if a check fails
-#[derive(Args)]
-#[command(after_help = "\
-With DEST, it tries the writes on an empty table named DEST_hiberg_trial, and drops that again; --read-only skips
-this. The source is only read.
-
-Example:
-  hiberg doctor glue:sales.orders glue:lake.orders")]
-pub struct Doctor {
-    /// A Hive table or a folder
-    #[arg(value_name = "SOURCE")]
-    source: Option<String>,
-    /// The Iceberg table that it is to become
-    #[arg(value_name = "DEST")]
-    destination: Option<String>,
-    /// The --location that the migration will have
-    #[arg(long, value_name = "URI", requires = "destination")]
-    location: Option<String>,
-    /// Print the checks as JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl Doctor {
-    async fn run(self, service: &Service) -> Result<ExitCode> {
-        let source = self.source.map(|typed| service.source_name(&typed)).transpose()?;
-        let destination = self.destination.map(|typed| service.table_name(&typed)).transpose()?;
-        let location = self.location.as_deref().map(location::resolve).transpose()?;
-        let checks = service.doctor(source.as_ref(), destination.as_ref(), location).await;
-        if self.json {
-            output::json(&checks)?;
-        } else {
-            let width = checks.iter().map(|check| check.check.chars().count()).max().unwrap_or(0);
-            for Check { check, status, detail, next_step } in &checks {
-                output::line(format!("{status:9}{check:width$}  {detail}"));
-                next_step.iter().for_each(|step| output::line(format!("{:9}{:width$}  {step}", "", "")));
-            }
-        }
-        Ok(ExitCode::from(u8::from(checks.iter().any(|check| check.status == Status::Failed))))
-    }
-}
 
 /// Print the least-privilege IAM policy for a migration, and the one that keeps other writers out until Complete
 #[derive(Args)]
@@ -107,7 +50,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    async fn run(self, service: &Service) -> Result<ExitCode> {
+    pub async fn run(self, service: &Service) -> Result<ExitCode> {
         let (source, destination) = (service.source_name(&self.source)?, service.table_name(&self.destination)?);
         let [location, reports] =
             [self.location, self.reports].map(|typed| typed.as_deref().map(location::resolve).transpose());

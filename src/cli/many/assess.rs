@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use clap::ValueEnum;
 use serde_json::{Value as Json, json};
 
-use super::{ensure_some, exit_code, runs};
+use super::{ensure_some, runs};
 use crate::cli::follow::Launch;
-use crate::cli::{output, summary};
+use crate::cli::{exit_code, output, summary};
 use crate::error::Result;
 use crate::executor::Batch;
 use crate::model::{Failure, Limits, Run, Settings};

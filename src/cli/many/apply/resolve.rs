@@ -1,67 +1,16 @@
-//! `hiberg apply`.
+//! Turns the entries and patterns of a list into one migration for each source.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
-use std::process::ExitCode;
-
-use clap::Args;
-use serde_json::json;
 
 use super::list_file::{Entry, ListFile};
-use super::{as_json, exit_code, note_exceptions, runs};
-use crate::cli::engine::EngineFlags;
-use crate::cli::follow::Launch;
-use crate::cli::output;
-use crate::error::Result;
-use crate::executor::Batch;
-use crate::executor::begin::Options;
-use crate::model::text::shell_word;
-use crate::model::{Limits, Naming, SourceName};
+use crate::error::{Error, Result};
+use crate::model::{Naming, SourceName};
 use crate::service::Service;
-use crate::service::many::{Applied, Candidate, Each, Outcome, Wanted};
+use crate::service::many::{Candidate, Each, Outcome, Wanted};
 use crate::store::location::last_segment;
 
-/// Migrate the tables that a TOML file lists: start those that are missing, and sync the rest
-#[derive(Args)]
-#[command(after_help = "Example:\n  hiberg apply sales.toml --review")]
-pub struct Apply {
-    /// The list: a `destination`, [defaults], and a [[tables]] entry for each table or pattern
-    file: PathBuf,
-    /// Wait in pendingReview once each plan is made
-    #[arg(long)]
-    review: bool,
-    /// Only print each table with its destination and its settings
-    #[arg(long)]
-    dry_run: bool,
-    #[command(flatten)]
-    launch: Launch,
-    #[command(flatten)]
-    limits: Limits,
-    #[command(flatten)]
-    engine: EngineFlags,
-}
-
-impl Apply {
-    pub async fn run(self, service: &Service) -> Result<ExitCode> {
-        let spark = self.engine.over(None)?;
-        let listed = resolve(service, &ListFile::read(&self.file)?).await?;
-        if self.dry_run {
-            print(&listed, self.launch.json)?;
-            return Ok(exit_code(note_exceptions(&listed)));
-        }
-        let (wanted, batch) = (listed.iter().filter_map(Each::done).cloned().collect(), Batch::new(&service.host)?);
-        let options = Options { review: self.review, limits: self.limits, spark, ..Default::default() };
-        let Applied { runs: mut all, with_other_settings } = service.apply_all(wanted, &options, &batch).await;
-        all.extend(listed.into_iter().filter_map(Each::unless_done));
-        for table in with_other_settings {
-            output::note(format!("warning: {table} keeps the settings of its Start, which are not the list's"));
-        }
-        runs::run_and_print(service, batch, all, &self.launch, None).await
-    }
-}
-
 /// A mistake anywhere in the list is an error before any table is begun.
-async fn resolve(service: &Service, list: &ListFile) -> Result<Vec<Each<Wanted>>> {
+pub async fn resolve(service: &Service, list: &ListFile) -> Result<Vec<Each<Wanted>>> {
     // By source, the entries that are about it: patterns in their order, and then its own.
     let (mut entries, mut others) = (BTreeMap::<String, (SourceName, Vec<&Entry>)>::new(), BTreeMap::new());
     let mut named = Vec::new();
@@ -125,7 +74,7 @@ fn wanted(service: &Service, list: &ListFile, source: SourceName, entries: &[&En
     };
     let place = entries.iter().rev().find_map(|entry| entry.destination.as_ref()).or(list.destination.as_ref());
     let place = place.ok_or_else(|| {
-        crate::error::Error::refused(format!("{source} has no destination"))
+        Error::refused(format!("{source} has no destination"))
             .hint("Give it a `destination`, or put one at the top of the file.")
     })?;
     let is_one_table = own.is_some_and(|own| own.destination.is_some()) && place.contains('.') && !place.contains('*');
@@ -138,18 +87,4 @@ fn wanted(service: &Service, list: &ListFile, source: SourceName, entries: &[&En
     let has_own_location = own.is_some_and(|own| own.sets("location"));
     let settings = if has_own_location { settings } else { settings.for_one_of_many(&destination) };
     Ok(Wanted { source, destination, settings })
-}
-
-fn print(listed: &[Each<Wanted>], json: bool) -> Result<()> {
-    if json {
-        return output::json(&as_json(listed, |wanted| Ok(json!({"settings": wanted.settings})))?);
-    }
-    let row = |wanted: &Wanted| {
-        let flags = wanted.settings.flags().iter().map(|flag| shell_word(flag).into_owned()).collect::<Vec<_>>();
-        let schema = wanted.settings.schema.as_ref().map(|_| "(and a schema)".to_owned());
-        let settings = flags.into_iter().chain(schema).collect::<Vec<_>>().join(" ");
-        vec![wanted.source.to_string(), wanted.destination.to_string(), settings]
-    };
-    output::table(&["SOURCE", "DESTINATION", "SETTINGS"], listed.iter().filter_map(Each::done).map(row).collect());
-    Ok(())
 }

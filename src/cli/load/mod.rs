@@ -1,15 +1,17 @@
-//! `hiberg load`, and its job files.
+//! `hiberg load`.
+
+mod job_file;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Args, Parser};
+use clap::Args;
 
 use super::follow::{self, Launch};
 use super::settings::SettingFlags;
-use super::{output, summary};
+use super::{exit_code, output, summary};
 use crate::error::{Error, Result};
-use crate::model::text::{self, parse_seconds, some_of};
+use crate::model::text::{parse_seconds, some_of};
 use crate::model::{self, FileFormat, Limits, LoadMode, Settings, State, TableName};
 use crate::service::{Scheduled, Service};
 use crate::store::location;
@@ -63,18 +65,6 @@ struct One {
     /// Keep watching the paths with this pause, and load each new file once, until `cancel`
     #[arg(long, value_name = "DURATION", value_parser = parse_seconds)]
     every: Option<u64>,
-}
-
-/// One load of a job file, whose keys are the flags' names.
-#[derive(Parser)]
-#[command(no_binary_name = true, disable_help_flag = true)]
-struct Entry {
-    #[arg(long, hide = true)]
-    job: Option<PathBuf>,
-    #[command(flatten)]
-    one: One,
-    #[command(flatten)]
-    settings: SettingFlags,
 }
 
 struct Request {
@@ -131,15 +121,20 @@ impl Request {
 
 impl Load {
     pub async fn run(self, service: &Service) -> Result<ExitCode> {
-        let Some(job) = &self.job else {
-            let request = Request::new(service, self.one, self.settings)?;
-            if !self.yes {
-                request.confirm(service)?;
-            }
-            let Scheduled { begun, watch } = request.begin(service, self.limits).await?;
-            return self.launch.run(service, begun, watch.as_deref()).await;
-        };
-        let requests = read_job(service, job)?;
+        if let Some(job) = &self.job {
+            return self.run_job(service, job).await;
+        }
+        let request = Request::new(service, self.one, self.settings)?;
+        if !self.yes {
+            request.confirm(service)?;
+        }
+        let Scheduled { begun, watch } = request.begin(service, self.limits).await?;
+        self.launch.run(service, begun, watch.as_deref()).await
+    }
+
+    /// A load that fails does not stop those after it.
+    async fn run_job(&self, service: &Service, job: &Path) -> Result<ExitCode> {
+        let requests = job_file::read(service, job)?;
         if self.launch.foreground && requests.iter().any(|request| request.every.is_some()) {
             return Err(Error::refused("a job whose loads keep watching needs a process for each")
                 .hint("Leave out --foreground."));
@@ -181,81 +176,6 @@ impl Load {
         if self.launch.json {
             output::json(&records)?;
         }
-        Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        Ok(exit_code(failed))
     }
-}
-
-/// All of it is checked before anything is loaded.
-fn read_job(service: &Service, path: &Path) -> Result<Vec<Request>> {
-    let text = text::read_typed_file(path)?;
-    let wrong = |cause: String| {
-        Error::refused(format!("{}: {cause}", path.display()))
-            .hint("Each [[load]] has a `table`, its `files`, and any of load's flags as keys. Keys above the first apply to all.")
-    };
-    let mut defaults = text.parse::<toml::Table>().map_err(|cause| {
-        let line =
-            cause.span().map_or(1, |span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1);
-        wrong(format!("line {line}: {}", cause.message().trim()))
-    })?;
-    let loads = defaults
-        .remove("load")
-        .and_then(|loads| loads.try_into::<Vec<toml::Table>>().ok())
-        .filter(|loads| !loads.is_empty());
-    let request = |(position, own): (usize, toml::Table)| {
-        let about = |cause: String| wrong(format!("[[load]] number {}: {cause}", position + 1));
-        let arguments =
-            arguments(defaults.clone().into_iter().chain(own).collect(), path.parent().unwrap_or(Path::new(".")))
-                .map_err(about)?;
-        let entry = Entry::try_parse_from(arguments).map_err(|cause| {
-            let said = cause.to_string();
-            let lines = said
-                .lines()
-                .take_while(|line| !line.starts_with("Usage") && !line.starts_with("For more"))
-                .filter(|line| !line.contains("as a value"));
-            about(
-                lines
-                    .map(str::trim)
-                    .collect::<Vec<_>>()
-                    .join(" ")
-                    .replace("error: ", "")
-                    .replace("argument", "key")
-                    .replace("'--", "'")
-                    .trim()
-                    .into(),
-            )
-        })?;
-        Request::new(service, entry.one, entry.settings).map_err(|error| about(error.message))
-    };
-    loads.ok_or_else(|| wrong("it has no [[load]]".into()))?.into_iter().enumerate().map(request).collect()
-}
-
-/// A path on disk is relative to the job file's `folder`.
-fn arguments(entry: toml::Table, folder: &Path) -> Result<Vec<String>, String> {
-    let (mut flags, mut table, mut files) = (Vec::new(), None, Vec::new());
-    for (key, value) in entry {
-        let values = value.as_array().cloned().unwrap_or_else(|| vec![value]);
-        for value in values {
-            let is_path = matches!(key.as_str(), "files" | "schema" | "location" | "reports");
-            match (key.as_str(), value) {
-                ("job", _) => return Err("a job cannot name another".into()),
-                (_, toml::Value::Boolean(on)) => flags.extend(on.then(|| format!("--{key}"))),
-                (_, toml::Value::Integer(number)) => flags.push(format!("--{key}={number}")),
-                (_, toml::Value::String(text)) => {
-                    let text = if is_path && !text.contains("://") {
-                        folder.join(text).to_string_lossy().into_owned()
-                    } else {
-                        text
-                    };
-                    match key.as_str() {
-                        "table" => table = Some(text),
-                        "files" => files.push(text),
-                        _ => flags.push(format!("--{key}={text}")),
-                    }
-                }
-                (_, other) => return Err(format!("`{key}` cannot be a {}", other.type_str())),
-            }
-        }
-    }
-    let table = table.filter(|_| !files.is_empty()).ok_or("it needs `table` and `files`")?;
-    Ok([flags, vec!["--".into(), table], files].concat())
 }

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::{as_json, ensure_some, exit_code, note_exceptions};
+use super::{as_json, ensure_some, note_exceptions};
 use crate::cli::engine::EngineFlags;
 use crate::cli::follow::{self, Launch};
 use crate::cli::migrate::with_engine;
-use crate::cli::{output, summary};
+use crate::cli::{exit_code, output, summary};
 use crate::error::{Error, Result};
 use crate::executor::begin::Options;
 use crate::executor::{self, Batch, TABLES_AT_ONCE};

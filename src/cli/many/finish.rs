@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::{as_json, ensure_some, exit_code, note_exceptions};
-use crate::cli::{finish, output, verify};
+use super::{as_json, ensure_some, note_exceptions};
+use crate::cli::{exit_code, finish, output, verify};
 use crate::error::Result;
 use crate::model::text::counted;
 use crate::model::{Limits, Pattern, Spark};

@@ -1,36 +1,16 @@
-//! The commands for many tables, and the cut-over.
+//! The commands for many tables, and how their results are told together.
 
-mod apply;
+pub(super) mod apply;
 pub(super) mod assess;
-mod cutover;
 pub(super) mod finish;
-mod list_file;
 pub(super) mod runs;
-
-use std::process::ExitCode;
 
 use serde_json::{Value as Json, json};
 
 use super::output;
 use crate::error::{Error, Result};
 use crate::model::Failure;
-use crate::service::Service;
 use crate::service::many::{Each, Outcome};
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    Apply(apply::Apply),
-    Cutover(cutover::CutOver),
-}
-
-impl Command {
-    pub async fn run(self, service: &Service) -> Result<ExitCode> {
-        match self {
-            Self::Apply(command) => command.run(service).await,
-            Self::Cutover(command) => command.run(service).await,
-        }
-    }
-}
 
 /// An element for each table that was not passed over, with its names. `done` gives the rest.
 fn as_json<T>(all: &[Each<T>], done: impl Fn(&T) -> Result<Json>) -> Result<Vec<Json>> {
@@ -65,8 +45,4 @@ fn ensure_some<T>(all: &[Each<T>], pattern: &impl std::fmt::Display, verb: &str)
     }
     note_exceptions(all);
     Err(Error::refused(format!("{pattern} matches no table to {verb}")))
-}
-
-fn exit_code(has_failed: bool) -> ExitCode {
-    if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }
