@@ -1,18 +1,17 @@
 //! What surrounds every screen: whose account this is, the heading, the status line and the footer of keys.
 
-use ratatui::layout::{Margin, Rect};
+use ratatui::layout::{Margin, Rect, Size};
 
 use super::action::{Action, Offer, Prominence};
 use super::canvas::{Canvas, below, line};
 use super::context::World;
+use super::offers::{SECTIONS, read_only_reason};
 use super::screen::Screen;
-use super::shell::SECTIONS;
 use super::text::{Span, width};
 use super::theme::Tone;
 use crate::model::State;
 
-/// In columns and lines.
-pub const SMALLEST: (u16, u16) = (40, 12);
+pub const SMALLEST: Size = Size::new(40, 12);
 
 /// Keys that are not actions, each with what it does.
 pub type Hints = &'static [(&'static str, &'static str)];
@@ -28,13 +27,6 @@ pub struct Chrome {
 /// Where a dialog may go: everywhere but over the account and the footer.
 pub fn under_header(area: Rect) -> Rect {
     Rect { height: area.height.saturating_sub(2), ..below(area, 1) }
-}
-
-pub fn read_only_reason(screen: &dyn Screen, world: &World) -> Option<String> {
-    let catalog =
-        screen.catalog().filter(|name| world.service.host.config.catalog(name).is_ok_and(|entry| entry.read_only));
-    let of_catalog = catalog.map(|name| format!("config.toml makes the catalog {name} read-only"));
-    world.service.is_read_only().then(|| "hiberg was started with --read-only".into()).or(of_catalog)
 }
 
 impl Chrome {

@@ -23,6 +23,12 @@ pub type Launch = fn(&Arc<Host>, Begun) -> Result<()>;
 
 pub type LaunchBatch = fn(&Arc<Host>, Batch) -> Result<()>;
 
+#[derive(Clone, Copy)]
+pub struct Launcher {
+    pub run: Launch,
+    pub batch: LaunchBatch,
+}
+
 /// The question who we are in a catalog, and its answer once there is one.
 type Asked = (Fetch<Identity>, Option<Identity>);
 
@@ -31,8 +37,7 @@ pub struct World {
     pub service: Service,
     pub jobs: Jobs,
     pub look: Look,
-    pub launch: Launch,
-    pub launch_batch: LaunchBatch,
+    pub launcher: Launcher,
     pub demo: Option<Arc<Demo>>,
     pub feed: Arc<Feed>,
     pub board: Arc<Board>,
@@ -44,11 +49,11 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(service: Service, jobs: Jobs, look: Look, (launch, launch_batch): (Launch, LaunchBatch)) -> Self {
+    pub fn new(service: Service, jobs: Jobs, look: Look, launcher: Launcher) -> Self {
         let home = &service.host.home;
         let (demo, feed) = (Demo::at(home).map(Arc::new), Feed::start(home.clone(), jobs.clone()));
         let (board, changes_made, errors, identities) = Default::default();
-        Self { service, jobs, look, launch, launch_batch, demo, feed, board, changes_made, errors, identities }
+        Self { service, jobs, look, launcher, demo, feed, board, changes_made, errors, identities }
     }
 
     /// What to press for an action.

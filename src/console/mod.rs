@@ -4,6 +4,7 @@
 //! through [`fetch::Fetch`]es, and asks for everything else through a [`context::Context`].
 
 mod action;
+mod bell;
 mod board;
 mod canvas;
 mod chrome;
@@ -12,6 +13,7 @@ mod editor;
 mod fetch;
 mod keys;
 mod list;
+mod offers;
 mod overlay;
 mod pages;
 mod screen;
@@ -27,7 +29,7 @@ use std::io::IsTerminal;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use context::{Launch, LaunchBatch, World};
+use context::{Launcher, World};
 use crossterm::event::Event as Input;
 use editor::Keyboard;
 use fetch::{Jobs, PROGRESS_INTERVAL};
@@ -92,9 +94,11 @@ pub fn run(service: Service, look: Look) -> Result<Parting> {
     let mut terminal = Terminal::take().map_err(unusable)?;
     let keyboard = forward_input(sender.clone());
     let jobs = Jobs::new(tokio::runtime::Handle::current(), move || drop(sender.send(Event::Wake)));
-    let launch: Launch = |host, begun| pages::with_huge_pages(|| executor::detach(host, begun, None));
-    let launch_batch: LaunchBatch = |host, batch| pages::with_huge_pages(|| executor::detach_batch(host, batch, None));
-    let mut shell = Shell::new(World::new(service, jobs, look, (launch, launch_batch)));
+    let launcher = Launcher {
+        run: |host, begun| pages::with_huge_pages(|| executor::detach(host, begun, None)),
+        batch: |host, batch| pages::with_huge_pages(|| executor::detach_batch(host, batch, None)),
+    };
+    let mut shell = Shell::new(World::new(service, jobs, look, launcher));
     // A terminal that cannot be written to has gone away.
     let signal = serve(&mut shell, &mut terminal, &keyboard, &events).unwrap_or(Some(libc::SIGHUP));
     drop(terminal);
@@ -124,7 +128,7 @@ fn serve(
         if let Some(text) = shell.clipboard.take() {
             terminal.copy(&text)?;
         }
-        if std::mem::take(&mut shell.bell) {
+        if shell.bell.take() {
             terminal.ring()?;
         }
         terminal.draw(|buffer| shell.draw(buffer))?;

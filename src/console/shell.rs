@@ -2,13 +2,15 @@
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use ratatui::buffer::Buffer;
-use ratatui::layout::Position;
+use ratatui::layout::{Position, Size};
 
-use super::action::{Action, Danger, Offer, Scope};
+use super::action::{Action, Scope};
+use super::bell::{Attention, Bell};
 use super::canvas::Canvas;
 use super::chrome::{self, Chrome};
 use super::context::{Context, Request, Then, World};
 use super::fetch::Fetch;
+use super::offers::{SECTIONS, offers};
 use super::overlay::{Directory, FilterLine, Flow, Overlay, Pager, Palette};
 use super::screen::{self, Screen};
 use super::session;
@@ -17,11 +19,7 @@ use super::theme::Tone;
 use crate::error::Error;
 use crate::model::text::{counted, printable};
 
-/// The action that leads to each section.
-pub const SECTIONS: [Action; 3] = [Action::Catalog, Action::Runs, Action::Activity];
 const ERRORS_KEPT: usize = 200;
-/// Many tables fail together, and one bell says so.
-const BELL_INTERVAL: std::time::Duration = std::time::Duration::from_secs(10);
 
 struct Pending {
     doing: String,
@@ -44,9 +42,7 @@ pub struct Shell {
     /// Whether the last frame was too small to show what a key would do.
     is_tiny: bool,
     pub clipboard: Option<String>,
-    /// Whether the terminal is to ring.
-    pub bell: bool,
-    last_rung: Option<std::time::Instant>,
+    pub bell: Bell,
     /// What waits to have the terminal for a while.
     pub borrower: Option<Box<dyn FnOnce()>>,
     pub has_quit: bool,
@@ -54,23 +50,20 @@ pub struct Shell {
 
 impl Shell {
     pub fn new(world: World) -> Self {
-        let (section, moves, overlay, directory, status, changes, is_tiny, clipboard, has_quit) = Default::default();
-        let stacks = screen::first_screens(&world);
         Self {
+            stacks: screen::first_screens(&world),
             world,
-            stacks,
-            section,
-            moves,
-            overlay,
-            directory,
-            status,
-            changes,
-            is_tiny,
-            clipboard,
-            bell: false,
-            last_rung: None,
+            section: 0,
+            moves: 0,
+            overlay: None,
+            directory: Directory::default(),
+            status: None,
+            changes: Vec::new(),
+            is_tiny: false,
+            clipboard: None,
+            bell: Bell::default(),
             borrower: None,
-            has_quit,
+            has_quit: false,
         }
     }
 
@@ -200,8 +193,8 @@ impl Shell {
                 Request::Change(doing, outcome) => self.changes.push(Pending { doing, outcome, moves: self.moves }),
                 Request::Lend(borrower) => self.borrower = Some(borrower),
                 Request::Reopen(service) => {
-                    let World { jobs, look, launch, launch_batch, errors, .. } = &self.world;
-                    let mut world = World::new(service, jobs.clone(), look.clone(), (*launch, *launch_batch));
+                    let World { jobs, look, launcher, errors, .. } = &self.world;
+                    let mut world = World::new(service, jobs.clone(), look.clone(), *launcher);
                     world.errors.clone_from(errors);
                     *self =
                         Self { changes: std::mem::take(&mut self.changes), moves: self.moves + 1, ..Self::new(world) };
@@ -249,7 +242,10 @@ impl Shell {
             self.fail(error);
         }
         if board.edition != self.world.board.edition {
-            self.ring_for(&board);
+            let attention = Attention { places: self.screen().places(), awaits_a_change: !self.changes.is_empty() };
+            if board.newly_waiting(&self.world.board).any(|run| !attention.expects(run)) {
+                self.bell.ring();
+            }
         }
         self.world.board = board;
         for (outcome, moves) in ended {
@@ -268,28 +264,14 @@ impl Shell {
         }
     }
 
-    /// A plan needs no bell if the operator is looking at its review, or has only just asked for it.
-    fn ring_for(&mut self, board: &super::board::Board) {
-        let places = self.screen().places();
-        let is_expected = |run: &crate::model::Run| {
-            let is_review = |place: &String| place.starts_with("review") || place.starts_with(screen::JOINT_PLACE);
-            let is_in_sight = places.iter().any(|place| is_review(place) && place.contains(&run.migration_id));
-            run.state == crate::model::State::PendingReview && (is_in_sight || !self.changes.is_empty())
-        };
-        let has_news = board.newly_waiting(&self.world.board).any(|run| !is_expected(run));
-        if has_news && self.last_rung.is_none_or(|at| at.elapsed() >= BELL_INTERVAL) {
-            (self.bell, self.last_rung) = (true, Some(std::time::Instant::now()));
-        }
-    }
-
     /// Returns where the cursor goes.
     pub fn draw(&mut self, buffer: &mut Buffer) -> Option<Position> {
         let (area, world) = (buffer.area, &self.world);
         let mut canvas = Canvas::new(buffer, &world.look.theme);
-        self.is_tiny = area.width < chrome::SMALLEST.0 || area.height < chrome::SMALLEST.1;
+        self.is_tiny = area.width < chrome::SMALLEST.width || area.height < chrome::SMALLEST.height;
         if self.is_tiny {
-            let (columns, lines) = chrome::SMALLEST;
-            canvas.notes(area, &[note("", format!("Too small: hiberg needs {columns}x{lines}. Runs go on."))], 0);
+            let Size { width, height } = chrome::SMALLEST;
+            canvas.notes(area, &[note("", format!("Too small: hiberg needs {width}x{height}. Runs go on."))], 0);
             return canvas.finish();
         }
         let doing = self.doing().map(|doing| Tone::Strong.span(format!("{doing}…")));
@@ -317,38 +299,4 @@ impl Shell {
 
 fn top(stack: &mut [Box<dyn Screen>]) -> &mut dyn Screen {
     &mut *stack[stack.len() - 1]
-}
-
-/// The screen's own offers, then those of its list, then those that every screen has.
-fn offers(screen: &mut dyn Screen, world: &World) -> Vec<Offer> {
-    let mut all = screen.offers(world);
-    if let Some(is_empty) = screen.list().map(|list| list.is_empty()) {
-        all.extend(Action::ALL.iter().filter(|action| action.spec().scope == Scope::List).map(
-            |&action| match action {
-                Action::Filter => action.offer(),
-                Action::Copy => action.offer().unless(is_empty, "there is no row to copy"),
-                _ => action.offer().quiet(),
-            },
-        ));
-    }
-    all.extend([
-        Action::Back.offer(),
-        Action::Palette.offer(),
-        Action::Quit.offer(),
-        Action::Help.offer().quiet(),
-        Action::Refresh.offer().quiet(),
-        Action::LastError.offer().quiet().unless(world.errors.is_empty(), "there has been no error"),
-        Action::SwitchProfile.offer().quiet().unless(world.demo.is_some(), "the demo uses no AWS account"),
-    ]);
-    if !all.iter().any(|offer| offer.action == Action::Board) {
-        all.push(Action::Board.offer().quiet());
-    }
-    all.extend(SECTIONS.map(|action| action.offer().quiet()));
-    all.extend(world.demo.as_ref().map(|_| Action::ChangeDemo.offer().quiet()));
-    let read_only = chrome::read_only_reason(screen, world);
-    let guarded = |offer: Offer| match offer.action.spec().danger {
-        Danger::Looks => offer,
-        _ => Offer { obstacle: read_only.clone().or(offer.obstacle), ..offer },
-    };
-    all.into_iter().map(guarded).collect()
 }

@@ -96,7 +96,7 @@ fn question(table: TableName, load: Load, settings: Settings) -> Question {
     ];
     let appends = load.mode == LoadMode::Append;
     let question = Question::new("Load files", table.clone(), notes, move |context| {
-        let launch = context.world.launch;
+        let launch = context.world.launcher.run;
         context.change(format!("Loading into {table}"), |service| async move {
             let begun = service.load(table, load, settings, Default::default(), None).await?.begun;
             let begun_run = begun.run.clone().into();

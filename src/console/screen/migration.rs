@@ -249,7 +249,7 @@ fn destination_prompt(source: SourceName, [destination, partitions]: [String; 2]
     ];
     let fields = [("New Iceberg table", destination), ("Partitions", partitions)];
     let prompt = Prompt::new(format!("Plan a migration of {source}"), notes, fields, move |typed, context| {
-        let (destination, launch) = (destination_named(&typed[0], context.world)?, context.world.launch);
+        let (destination, launch) = (destination_named(&typed[0], context.world)?, context.world.launcher.run);
         let settings =
             Settings { partitions: Some(typed[1].clone()).filter(|text| !text.is_empty()), ..Default::default() };
         let (source, typed) = (source.clone(), [typed[0].clone(), typed[1].clone()]);
@@ -282,7 +282,7 @@ pub fn destination_named(typed: &str, world: &World) -> Result<TableName> {
 }
 
 fn plan_only(source: SourceName, context: &mut Context<'_>) {
-    let launch = context.world.launch;
+    let launch = context.world.launcher.run;
     context.change("Planning", |service| async move {
         steer::launch_and_review(&service, launch, service.plan(source, Settings::default(), Default::default())?)
     });

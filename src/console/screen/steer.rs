@@ -79,7 +79,7 @@ fn cancel(run: Arc<Run>, table: TableName, context: &mut Context<'_>) {
 
 /// The sync waits for review, so this writes to no table.
 pub fn plan_sync(table: TableName, discard_foreign: bool, context: &mut Context<'_>) {
-    let launch = context.world.launch;
+    let launch = context.world.launcher.run;
     context.change(format!("Beginning a sync of {table}"), |service| async move {
         let options = Options { review: true, discard_foreign, ..Default::default() };
         let begun = service.sync(table, options, None).await?.begun;

@@ -15,7 +15,7 @@ use ratatui::layout::Rect;
 use unicode_width::UnicodeWidthStr;
 
 use super::Look;
-use super::context::{Launch, LaunchBatch, World};
+use super::context::{Launch, LaunchBatch, Launcher, World};
 use super::fetch::Jobs;
 use super::keys::{Key, KeyMap};
 use super::shell::Shell;
@@ -47,7 +47,7 @@ fn shell_on(home: &Home, read_only: bool, jobs: Jobs) -> Shell {
         Ok(())
     };
     let service = Service::open(home.clone(), read_only).unwrap();
-    Shell::new(World::new(service, jobs, Look { keys, theme }, (launch, launch_batch)))
+    Shell::new(World::new(service, jobs, Look { keys, theme }, Launcher { run: launch, batch: launch_batch }))
 }
 
 impl Operator {

@@ -12,6 +12,7 @@ use crate::console::canvas::{Canvas, below, line};
 use crate::console::context::{Context, Request, World};
 use crate::console::fetch::Fetch;
 use crate::console::list::{Browse, Item, List};
+use crate::console::offers::read_only_reason;
 use crate::console::screen::{Screen, run, tab_offers, turned};
 use crate::console::text::Span;
 use crate::console::theme::Tone;
@@ -157,7 +158,7 @@ impl Screen for Joint {
             .label("approve lossless")
             .unless(is_mere, "these are only plans, with no destination");
         let approve = approve.unless(!self.chosen(world).any(Member::is_lossless), "no waiting plan is free of loss");
-        let read_only = crate::console::chrome::read_only_reason(self, world).filter(|_| !is_mere);
+        let read_only = read_only_reason(self, world).filter(|_| !is_mere);
         let of_tab = match self.tab {
             Tab::Tables => Action::Open.offer().label("review one"),
             Tab::Findings => {

@@ -19,7 +19,7 @@ fn destinations(runs: &[Run]) -> Vec<TableName> {
 }
 
 pub fn revise(shown: Vec<Run>, policy: &'static Policy, on: bool, context: &mut Context<'_>) {
-    let launch = context.world.launch_batch;
+    let launch = context.world.launcher.batch;
     context.change("Judging the plans again", |service| async move {
         let batch = Batch::new(&service.host)?;
         let all = service.revise_all(shown, &|settings: &mut Settings| (policy.choose)(settings, on), &batch).await;
@@ -56,7 +56,7 @@ pub fn ask_approval(shown: Vec<Run>, others: usize, context: &mut Context<'_>) {
         .flat_map(|run| run.schema_changes.iter().map(move |change| format!("{}: {change}", run.subject())));
     notes.extend(changes.map(|change| note("Schema", change)));
     notes.extend((others > 0).then(|| note("Leaves", format!("{} to be decided", counted(others as u64, "plan")))));
-    let launch = context.world.launch_batch;
+    let launch = context.world.launcher.batch;
     context.show(Confirm::new(Question::about(
         "Approve the lossless plans",
         destinations(&shown),

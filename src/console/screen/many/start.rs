@@ -53,7 +53,7 @@ pub fn plan_tables(tables: Vec<Listed>, context: &mut Context<'_>) {
         }
     }
     wanted.sort_by(|a, b| a.name.cmp(&b.name));
-    let (Some(first), launch) = (wanted.first(), world.launch_batch) else {
+    let (Some(first), launch) = (wanted.first(), world.launcher.batch) else {
         let listed = if left_out.is_empty() { String::new() } else { format!(": {}", some_of(&left_out)) };
         return context.say(Tone::Warning, format!("There is no table to migrate{listed}."));
     };
@@ -94,7 +94,7 @@ pub fn plan_tables(tables: Vec<Listed>, context: &mut Context<'_>) {
 }
 
 pub(super) fn plan_syncs(names: Vec<TableName>, context: &mut Context<'_>) {
-    let launch = context.world.launch_batch;
+    let launch = context.world.launcher.batch;
     context.change("Beginning the syncs", |service| async move {
         let batch = Batch::new(&service.host)?;
         let all = service.sync_all(names, &in_review(), None, &batch).await;

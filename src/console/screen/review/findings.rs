@@ -119,7 +119,7 @@ pub fn cost(judgement: &Judgement) -> Vec<Note> {
 
 /// `shown` is the run that `judgement` was made of. The service refuses it if the plan has changed since.
 pub fn ask_approval(shown: Arc<Run>, judgement: &Judgement, context: &mut Context<'_>) {
-    let (Some(table), stats, launch) = (shown.destination.clone(), &judgement.stats, context.world.launch) else {
+    let (Some(table), stats, launch) = (shown.destination.clone(), &judgement.stats, context.world.launcher.run) else {
         return;
     };
     let copied = format!(

@@ -19,6 +19,7 @@ use crate::console::action::{Action, Offer};
 use crate::console::canvas::{Canvas, after, below, is_narrow, line, stacked, with_details};
 use crate::console::context::{Context, Request, World};
 use crate::console::list::{Browse, Item, List};
+use crate::console::offers::read_only_reason;
 use crate::console::text::{Note, Span, note};
 use crate::console::theme::Tone;
 use crate::model::text::counted;
@@ -177,7 +178,7 @@ impl Screen for Review {
 
     fn offers(&self, world: &World) -> Vec<Offer> {
         let is_stored = self.plan.run.run_type != RunType::Plan;
-        let read_only = crate::console::chrome::read_only_reason(self, world).filter(|_| is_stored);
+        let read_only = read_only_reason(self, world).filter(|_| is_stored);
         let fixed = self.plan.fixed().map(str::to_owned).or(read_only.clone());
         let has_objects = self.findings.selected().is_some_and(|item| item.value.is_some());
         let mut offers = vec![Action::Approve.offer().blocked(self.unapprovable()).pinned()];

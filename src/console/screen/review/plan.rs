@@ -184,7 +184,7 @@ impl Plan {
     }
 
     fn save(&mut self, world: &World) {
-        let (service, launch) = (world.service.clone(), world.launch);
+        let (service, launch) = (world.service.clone(), world.launcher.run);
         let (mut saved, wanted) = ((*self.run).clone(), self.wanted.clone());
         *locked(&wanted) = self.draft.clone();
         self.saving.start_unstoppable(&world.jobs, async move {
