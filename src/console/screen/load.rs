@@ -2,8 +2,8 @@
 
 use clap::ValueEnum;
 
-use super::migration::destination_named;
 use super::run;
+use super::start::destination_named;
 use crate::console::context::{Context, World, then};
 use crate::console::overlay::{Confirm, Prompt, Question};
 use crate::console::text::note;

@@ -4,6 +4,7 @@ mod activity;
 mod catalogs;
 mod columns;
 mod cutover;
+mod databases;
 mod doctor;
 mod files;
 mod finish;
@@ -11,13 +12,17 @@ mod load;
 mod many;
 mod migration;
 mod peek;
+mod progress;
 mod report;
+mod report_row;
 mod review;
 mod run;
 mod runs;
+mod start;
 mod steer;
 mod table;
 mod tables;
+mod tables_row;
 mod verify;
 
 use crossterm::event::KeyEvent;
@@ -89,7 +94,7 @@ pub trait Screen {
 pub fn first_screens(world: &World) -> [Vec<Box<dyn Screen>>; 3] {
     let catalog = world.default_catalog();
     let mut browsing: Vec<Box<dyn Screen>> =
-        vec![Box::new(catalogs::Catalogs::new(world)), Box::new(catalogs::Databases::new(catalog))];
+        vec![Box::new(catalogs::Catalogs::new(world)), Box::new(databases::Databases::new(catalog))];
     if world.demo.is_some() {
         browsing.push(Box::new(tables::Tables::new(catalog, None)));
     }

@@ -4,7 +4,7 @@ use super::joint::Joint;
 use super::tell;
 use crate::console::context::{Context, LaunchBatch, Then, then};
 use crate::console::overlay::Prompt;
-use crate::console::screen::migration::{destination_named, suggested_destination};
+use crate::console::screen::start::{destination_named, suggested_destination};
 use crate::console::text::note;
 use crate::console::theme::Tone;
 use crate::error::Result;

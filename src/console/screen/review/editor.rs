@@ -10,8 +10,8 @@ use ratatui::style::Style;
 use tui_textarea::{CursorMove, TextArea};
 
 use super::findings::severity;
-use super::form::in_own_words;
 use super::plan::{Draft, Inbox, Judging, Plan};
+use super::settings::in_own_words;
 use crate::console::action::{Action, Offer};
 use crate::console::canvas::{Canvas, is_narrow, side_by_side, stacked};
 use crate::console::chrome::Hints;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::form::in_own_words;
+use super::settings::in_own_words;
 use crate::console::action::Action;
 use crate::console::context::{Context, World, then};
 use crate::console::list::{Cell, Column, Item};

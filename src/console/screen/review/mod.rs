@@ -4,17 +4,19 @@ mod editor;
 mod findings;
 mod form;
 mod plan;
+mod settings;
 
 use std::sync::Arc;
 
 pub use findings::severity;
-pub use form::in_own_words;
 use plan::Plan;
 use ratatui::layout::Rect;
+pub use settings::in_own_words;
 
-use super::report::{Only, ReportScreen, ReportView};
-use super::run::{self, RunScreen};
-use super::{Screen, columns, placeholder, steer, tab_offers, turned};
+use super::progress::RunScreen;
+use super::report::{ReportScreen, ReportView};
+use super::report_row::Only;
+use super::{Screen, columns, placeholder, run, steer, tab_offers, turned};
 use crate::console::action::{Action, Offer};
 use crate::console::canvas::{Canvas, after, below, is_narrow, line, stacked, with_details};
 use crate::console::context::{Context, Request, World};
@@ -82,19 +84,19 @@ impl Review {
         let rows = findings::rows(judgement, world);
         self.findings.set_columns(findings::columns(&rows));
         self.findings.set(rows);
-        self.policies.set(form::rows(&self.plan, form::POLICIES));
-        self.settings.set(form::rows(&self.plan, form::SETTINGS.len()));
+        self.policies.set(form::rows(&self.plan, settings::POLICIES));
+        self.settings.set(form::rows(&self.plan, settings::SETTINGS.len()));
         self.objects.renew(self.plan.drafted_run());
     }
 
     /// The setting that has the focus.
-    fn setting(&self) -> Option<&'static form::Setting> {
+    fn setting(&self) -> Option<&'static settings::Setting> {
         let list = match self.tab {
             Tab::Findings if self.on_policies => &self.policies,
             Tab::Settings => &self.settings,
             _ => return None,
         };
-        list.selected().map(|item| &form::SETTINGS[item.value])
+        list.selected().map(|item| &settings::SETTINGS[item.value])
     }
 
     fn unapprovable(&self) -> Option<String> {
@@ -118,7 +120,7 @@ impl Review {
     fn draw_findings(&mut self, canvas: &mut Canvas<'_>, area: Rect, world: &World) {
         let (above, details) = with_details(area, 4);
         let (policies, findings) = match (is_narrow(area), self.on_policies) {
-            (false, _) => stacked(above, form::POLICIES as u16 + 2),
+            (false, _) => stacked(above, settings::POLICIES as u16 + 2),
             (true, true) => (above, Rect::default()),
             (true, false) => (Rect::default(), above),
         };

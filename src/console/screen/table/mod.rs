@@ -1,6 +1,7 @@
 //! One table: its Hive end, its Iceberg end, or a migration between the two.
 
 mod data;
+mod data_rows;
 mod subject;
 mod tabs;
 
@@ -9,7 +10,8 @@ use ratatui::layout::Rect;
 use subject::{Named, Subject};
 
 use super::migration::Facts;
-use super::report::{Only, ReportScreen, ReportView};
+use super::report::{ReportScreen, ReportView};
+use super::report_row::Only;
 use super::{Screen, columns, placeholder, run, tab_offers, turned};
 use crate::console::action::{Action, Offer};
 use crate::console::canvas::{Canvas, after, below, line};

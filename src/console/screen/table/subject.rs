@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::data::{PartitionRow, rows_of};
+use super::data_rows::{PartitionRow, rows_of};
 use crate::console::context::{Context, World};
 use crate::console::fetch::Fetch;
 use crate::console::screen::migration::Facts;

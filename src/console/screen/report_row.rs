@@ -1,0 +1,112 @@
+//! A row of a report, as the console shows it and keeps it.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+
+use crate::console::list::{Cell, Packable, Row};
+use crate::console::text::{Note, note};
+use crate::console::theme::Tone;
+use crate::error::Result;
+use crate::model::Finding;
+use crate::model::text::{counted, printable};
+use crate::plan::report::Report;
+
+#[derive(Clone)]
+pub struct ReportRow {
+    /// The column or the object.
+    subject: String,
+    status: String,
+    /// That of its worst finding.
+    kind: String,
+    found: String,
+    figures: String,
+}
+
+/// The JSON in the last cell of a row.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Message {
+    column: Option<String>,
+    source_type: Option<String>,
+    destination_type: Option<String>,
+    rows: Option<u64>,
+    values_set_null: u64,
+    findings: Vec<Finding>,
+}
+
+/// Which of a report's rows are wanted.
+#[derive(Clone)]
+pub enum Only {
+    All,
+    With(Box<Finding>),
+    Failures,
+}
+
+impl ReportRow {
+    /// `None` if the row is not among those wanted.
+    pub fn of(report: Report, cells: &[String], only: &Only) -> Result<Option<Self>> {
+        let cell = |name| report.columns().iter().position(|&column| column == name).map_or("", |at| &cells[at]);
+        let message: Message = serde_json::from_str(cells.last().map_or("", String::as_str))?;
+        let is_wanted = match only {
+            Only::All => true,
+            Only::With(finding) => message.findings.contains(finding),
+            Only::Failures => !matches!(cell("status"), "planned" | "migrated"),
+        };
+        let (subject, status, figures) = if report == Report::Table {
+            let types = [message.source_type, message.destination_type].map(|name| name.unwrap_or("none".into()));
+            let types = if message.column.is_some() { types.join(" -> ") } else { String::new() };
+            (message.column.unwrap_or("(the table)".into()), cell("finding_type"), types)
+        } else {
+            let uri = if cell("bucket").is_empty() {
+                cell("key").into()
+            } else {
+                format!("s3://{}/{}", cell("bucket"), cell("key"))
+            };
+            let nulled = (message.values_set_null > 0)
+                .then(|| format!("{} set to null", counted(message.values_set_null, "value")));
+            (
+                uri,
+                cell("status"),
+                message.rows.map(|rows| counted(rows, "row")).into_iter().chain(nulled).collect::<Vec<_>>().join(", "),
+            )
+        };
+        let kind = [cell("finding_subcategory"), cell("error_code")].concat().replace("schemaTransformation.", "");
+        let found = message.findings.iter().map(Finding::sentence).collect::<Vec<_>>().join(" ");
+        Ok(is_wanted.then(|| Self { subject, status: status.into(), kind, found, figures }))
+    }
+}
+
+impl Row for ReportRow {
+    fn key(&self) -> Cow<'_, str> {
+        Cow::Borrowed(&self.subject)
+    }
+
+    fn cells(&self) -> Vec<Cell> {
+        let Self { subject, status, kind, found, .. } = self;
+        let tone = match status.as_str() {
+            "invalid" | "blocked" | "failed" => Tone::Bad,
+            "skipped" => Tone::Warning,
+            "migrated" => Tone::Good,
+            _ => Tone::Plain,
+        };
+        vec![subject.into(), Cell::state(tone.span(status)), kind.into(), found.into()]
+    }
+
+    fn notes(&self) -> Vec<Note> {
+        [&self.figures, &self.found].into_iter().filter(|text| !text.is_empty()).map(|text| note("", text)).collect()
+    }
+}
+
+impl Packable for ReportRow {
+    fn pack(&self) -> String {
+        [&self.subject, &self.status, &self.kind, &self.found, &self.figures].map(|field| printable(field)).join("\t")
+    }
+
+    fn unpack(line: &str) -> Self {
+        let mut fields = line.split('\t');
+        let [subject, status, kind, found, figures] =
+            std::array::from_fn(|_| fields.next().unwrap_or_default().to_owned());
+        Self { subject, status, kind, found, figures }
+    }
+}
