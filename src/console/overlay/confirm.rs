@@ -73,8 +73,10 @@ impl Question {
 
 pub struct Confirm {
     question: Option<Question>,
-    /// A question that takes I/O to put, and what to say meanwhile.
-    preparing: (Fetch<Question>, &'static str),
+    /// A question that takes I/O to put.
+    preparing: Fetch<Question>,
+    /// What to say until it has come.
+    meanwhile: &'static str,
     typed: Input,
     was_mistyped: bool,
     /// A key that was pressed before the question could be read does not answer it.
@@ -84,7 +86,7 @@ pub struct Confirm {
 
 impl Confirm {
     pub fn new(question: Question) -> Self {
-        Self { question: Some(question), ..Self::without_question((Fetch::default(), "")) }
+        Self { question: Some(question), ..Self::without_question(Fetch::default(), "") }
     }
 
     pub fn prepared_by(
@@ -94,13 +96,14 @@ impl Confirm {
     ) -> Self {
         let mut fetch = Fetch::default();
         fetch.start(&world.jobs, work);
-        Self::without_question((fetch, meanwhile))
+        Self::without_question(fetch, meanwhile)
     }
 
-    fn without_question(preparing: (Fetch<Question>, &'static str)) -> Self {
+    fn without_question(preparing: Fetch<Question>, meanwhile: &'static str) -> Self {
         Self {
             question: None,
             preparing,
+            meanwhile,
             typed: Input::new(""),
             was_mistyped: false,
             was_shown: false,
@@ -143,8 +146,8 @@ impl Overlay for Confirm {
     }
 
     fn poll(&mut self, context: &mut Context<'_>) -> Flow {
-        self.question = self.question.take().or(context.receive(&mut self.preparing.0));
-        if self.preparing.0.error.is_some() { Flow::Close } else { Flow::Stay }
+        self.question = self.question.take().or(context.receive(&mut self.preparing));
+        if self.preparing.error.is_some() { Flow::Close } else { Flow::Stay }
     }
 
     fn keys(&self) -> Hints {
@@ -158,7 +161,7 @@ impl Overlay for Confirm {
     fn draw(&mut self, canvas: &mut Canvas<'_>, area: Rect, world: &World) {
         let Some(question) = &self.question else {
             let inside = canvas.dialog(area, "", 1);
-            canvas.put(inside, self.preparing.1, Tone::Plain);
+            canvas.put(inside, self.meanwhile, Tone::Plain);
             return;
         };
         self.was_shown = true;

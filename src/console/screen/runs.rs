@@ -16,15 +16,18 @@ use crate::console::theme::Tone;
 use crate::model::{Run, State};
 
 #[derive(Clone)]
-struct RunRow(Arc<Run>, Arc<Board>);
+struct RunRow {
+    run: Arc<Run>,
+    board: Arc<Board>,
+}
 
 impl Row for RunRow {
     fn key(&self) -> Cow<'_, str> {
-        Cow::Borrowed(&self.0.migration_id)
+        Cow::Borrowed(&self.run.migration_id)
     }
 
     fn cells(&self) -> Vec<Cell> {
-        let (run, state) = (&self.0, run::state(&self.0));
+        let (run, state) = (&self.run, run::state(&self.run));
         let progress = if run.approved { bar(run.progress(), 8) } else { String::new() };
         vec![
             run.subject().into(),
@@ -41,11 +44,11 @@ impl Row for RunRow {
     }
 
     fn notes(&self) -> Vec<Note> {
-        run::notes(&self.0, self.1.rates(&self.0))
+        run::notes(&self.run, self.board.rates(&self.run))
     }
 
     fn title(&self) -> String {
-        format!("{} {} of {}", self.0.run_type, self.0.migration_id, self.0.source)
+        format!("{} {} of {}", self.run.run_type, self.run.migration_id, self.run.source)
     }
 }
 
@@ -80,21 +83,23 @@ impl Screen for Runs {
     fn poll(&mut self, context: &mut Context<'_>) {
         let board = &context.world.board;
         if std::mem::replace(&mut self.edition, board.edition) != board.edition {
-            self.list.set(board.runs.iter().map(|run| RunRow(run.clone(), board.clone())).collect::<Vec<_>>());
+            self.list.set(
+                board.runs.iter().map(|run| RunRow { run: run.clone(), board: board.clone() }).collect::<Vec<_>>(),
+            );
         }
     }
 
     fn offers(&self, world: &World) -> Vec<Offer> {
         let Some(row) = self.list.selected() else { return Vec::new() };
-        let open = Action::Open.offer().label(if row.0.state == State::PendingReview { "review" } else { "open" });
-        [vec![open], run::offers(&row.0, world)].concat()
+        let open = Action::Open.offer().label(if row.run.state == State::PendingReview { "review" } else { "open" });
+        [vec![open], run::offers(&row.run, world)].concat()
     }
 
     fn act(&mut self, action: Action, context: &mut Context<'_>) {
         self.list.hold_selection();
         match (action, self.list.selected()) {
-            (Action::Open, Some(row)) => run::open(&row.0, context),
-            (_, Some(row)) => run::act(action, &row.0, context),
+            (Action::Open, Some(row)) => run::open(&row.run, context),
+            (_, Some(row)) => run::act(action, &row.run, context),
             (_, None) => {}
         }
     }
@@ -104,7 +109,7 @@ impl Screen for Runs {
     }
 
     fn advice(&self, world: &World) -> Span {
-        Tone::Plain.span(match self.list.selected().map(|row| row.0.state) {
+        Tone::Plain.span(match self.list.selected().map(|row| row.run.state) {
             Some(State::PendingReview) => {
                 format!("Next: {} opens the plan, which waits for review.", world.key(Action::Open))
             }

@@ -17,11 +17,16 @@ use crate::model::TableName;
 use crate::model::text::counted;
 use crate::verify::{Progress, Verification};
 
+struct Found {
+    matches: bool,
+    results: Vec<Item>,
+}
+
 pub struct Verify {
     table: TableName,
     deep: bool,
     progress: Arc<Progress>,
-    fetch: Fetch<(Option<bool>, Vec<Item>)>,
+    fetch: Fetch<Found>,
     /// `None` while it is not known.
     matches: Option<bool>,
     /// [`World::changes_made`] when it began.
@@ -90,12 +95,12 @@ impl Screen for Verify {
                 (context.world.service.clone(), self.table.clone(), self.deep, self.progress.clone());
             self.fetch.start(&context.world.jobs, async move {
                 let verification = service.verify(&table, deep, Default::default(), None, progress).await?;
-                Ok((Some(verification.matches), results(&verification)))
+                Ok(Found { matches: verification.matches, results: results(&verification) })
             });
         }
-        if let Some((matches, items)) = context.receive(&mut self.fetch) {
-            self.matches = matches;
-            self.list.set(items);
+        if let Some(found) = context.receive(&mut self.fetch) {
+            self.matches = Some(found.matches);
+            self.list.set(found.results);
         }
         // What was found no longer holds once the table has been synced or completed from here.
         if context.world.changes_made != self.changes_before {

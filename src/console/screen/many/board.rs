@@ -61,13 +61,8 @@ impl BoardScreen {
             Some(BoardRow::new(table, run.clone(), probed.map(|probed| probed.position.clone()), world))
         });
         self.rows = rows.filter(|row| row.stage != Stage::Gone).collect();
-        self.rows.sort_by(|a, b| {
-            (a.stage, Reverse(a.lag().map(|lag| lag.1)), &a.table).cmp(&(
-                b.stage,
-                Reverse(b.lag().map(|lag| lag.1)),
-                &b.table,
-            ))
-        });
+        let urgency = |row: &BoardRow| (row.stage, Reverse(row.lag().map(|lag| lag.bytes)));
+        self.rows.sort_by(|a, b| (urgency(a), &a.table).cmp(&(urgency(b), &b.table)));
         self.list.set(self.rows.clone());
 
         let is_due = |row: &&BoardRow| {

@@ -27,6 +27,12 @@ pub fn columns() -> Vec<Column> {
     ]
 }
 
+/// How far a table is behind its source.
+pub struct Lag {
+    partitions: u64,
+    pub bytes: u64,
+}
+
 #[derive(Clone)]
 pub struct BoardRow {
     pub table: TableName,
@@ -56,10 +62,9 @@ impl BoardRow {
         Self { name: world.short(&table), table, run, stage, position, next }
     }
 
-    /// Its partitions and its bytes.
-    pub fn lag(&self) -> Option<(u64, u64)> {
+    pub fn lag(&self) -> Option<Lag> {
         match self.position {
-            Some(Ok(Position { stand: Stand::Behind { partitions, bytes }, .. })) => Some((partitions, bytes)),
+            Some(Ok(Position { stand: Stand::Behind { partitions, bytes }, .. })) => Some(Lag { partitions, bytes }),
             _ => None,
         }
     }
@@ -102,8 +107,8 @@ impl Row for BoardRow {
 
     fn cells(&self) -> Vec<Cell> {
         let lag = match self.lag() {
-            Some((_, 0)) => "removals".into(),
-            Some((_, bytes)) => Cell::size(bytes),
+            Some(Lag { bytes: 0, .. }) => "removals".into(),
+            Some(Lag { bytes, .. }) => Cell::size(bytes),
             None => Cell::default(),
         };
         let stage = Cell::ranked(self.state(), -(self.stage as i64));
@@ -127,7 +132,7 @@ impl Row for BoardRow {
                 .map(|error| Tone::Bad.note("Unknown", error.to_string())),
         );
         notes.extend(self.run.waiting.iter().map(|reason| Tone::Warning.note("Waiting", capitalised(reason))));
-        notes.extend(self.lag().map(|(partitions, bytes)| {
+        notes.extend(self.lag().map(|Lag { partitions, bytes }| {
             Tone::Warning.note("Behind", format!("{}, with {} to copy", counted(partitions, "partition"), size(bytes)))
         }));
         notes.extend([note("Source", self.run.source.to_string()), note("Last run", run::one_line(&self.run))]);

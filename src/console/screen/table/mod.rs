@@ -35,7 +35,27 @@ enum Tab {
 
 const TABS: [Tab; 5] = [Tab::Data, Tab::Schema, Tab::Reports, Tab::History, Tab::Properties];
 const TAB_NAMES: [&str; 5] = ["Data", "Schema", "Reports", "History", "Properties"];
-const STEPS: [&str; 6] = ["Plan", "Review", "Copy", "Sync", "Verify", "Complete"];
+
+/// What comes next in a migration.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Step {
+    Plan,
+    Review,
+    Copy,
+    Sync,
+    Verify,
+    Complete,
+    Nothing,
+}
+
+const STEPS: [(Step, &str); 6] = [
+    (Step::Plan, "Plan"),
+    (Step::Review, "Review"),
+    (Step::Copy, "Copy"),
+    (Step::Sync, "Sync"),
+    (Step::Verify, "Verify"),
+    (Step::Complete, "Complete"),
+];
 
 pub struct TableScreen {
     subject: Subject,
@@ -90,17 +110,19 @@ impl TableScreen {
         self.subject.destination().and_then(|end| end.verification.as_ref()).is_some_and(|done| done.matches)
     }
 
-    /// The position in [`STEPS`] of what comes next. `None` where there is no migration to speak of, or it is not known yet.
-    fn step(&self, facts: &Facts) -> Option<usize> {
+    /// `None` where there is no migration to speak of, or it is not known yet.
+    fn step(&self, facts: &Facts) -> Option<Step> {
         let stopped = |run: &&Run| !run.state.has_ended() || facts.has_failed();
         Some(match (facts.run.as_deref().filter(stopped), facts.known_stand()) {
-            (Some(run), _) if run.run_type == RunType::Sync => 3,
-            (Some(run), _) if run.approved => 2,
-            (Some(run), _) => usize::from(run.state == State::PendingReview),
-            (None, Some(Stand::Absent)) if facts.source.is_some() && facts.refusal.is_none() => 0,
-            (None, Some(Stand::Behind { .. } | Stand::Disturbed)) => 3,
-            (None, Some(Stand::InSync)) => 4 + usize::from(self.is_verified()),
-            (None, Some(Stand::Complete)) => STEPS.len(),
+            (Some(run), _) if run.run_type == RunType::Sync => Step::Sync,
+            (Some(run), _) if run.approved => Step::Copy,
+            (Some(run), _) if run.state == State::PendingReview => Step::Review,
+            (Some(_), _) => Step::Plan,
+            (None, Some(Stand::Absent)) if facts.source.is_some() && facts.refusal.is_none() => Step::Plan,
+            (None, Some(Stand::Behind { .. } | Stand::Disturbed)) => Step::Sync,
+            (None, Some(Stand::InSync)) if self.is_verified() => Step::Complete,
+            (None, Some(Stand::InSync)) => Step::Verify,
+            (None, Some(Stand::Complete)) => Step::Nothing,
             (None, _) => return None,
         })
     }
@@ -108,14 +130,14 @@ impl TableScreen {
     fn draw_steps(&self, canvas: &mut Canvas<'_>, area: Rect) {
         let Some(current) = self.step(&self.subject.facts()) else { return };
         let mut rest = after(area, 1);
-        for (position, step) in STEPS.iter().enumerate() {
-            rest = canvas.put(rest, if position > 0 { " > " } else { "" }, Tone::Quiet);
+        for (step, name) in STEPS {
+            rest = canvas.put(rest, if step > Step::Plan { " > " } else { "" }, Tone::Quiet);
             // A migration can be completed without a verify.
-            let is_done = position < current && (*step != "Verify" || current < STEPS.len());
-            rest = match position == current {
-                true => canvas.put(rest, &format!("[{step}]"), Tone::Strong),
-                false if is_done => canvas.put(rest, &format!("{step} ok"), Tone::Good),
-                false => canvas.put(rest, step, Tone::Quiet),
+            let is_done = step < current && (step != Step::Verify || current != Step::Nothing);
+            rest = match step == current {
+                true => canvas.put(rest, &format!("[{name}]"), Tone::Strong),
+                false if is_done => canvas.put(rest, &format!("{name} ok"), Tone::Good),
+                false => canvas.put(rest, name, Tone::Quiet),
             };
         }
     }
@@ -218,7 +240,7 @@ impl Screen for TableScreen {
     fn advice(&self, world: &World) -> Span {
         let facts = self.subject.facts();
         match self.step(&facts) {
-            Some(5) if !world.service.is_read_only() => Tone::Plain.span(format!(
+            Some(Step::Complete) if !world.service.is_read_only() => Tone::Plain.span(format!(
                 "Verified. Next: stop the source's writers, then {} completes it.",
                 world.key(Action::Complete)
             )),
