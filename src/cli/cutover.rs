@@ -54,7 +54,7 @@ impl CutOver {
         let names = service.cut_over(&asked).await?;
         if self.json {
             let mut record = json!(Preview { names, ..preview });
-            record["status"] = json!(if undo { "undone" } else { "cutOver" });
+            record["state"] = json!(if undo { "undone" } else { "cutOver" });
             return output::json(&record).map(|()| ExitCode::SUCCESS);
         }
         output::line(asked.outcome(&names));

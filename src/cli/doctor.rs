@@ -10,7 +10,7 @@ use crate::service::Service;
 use crate::service::account::{Check, Status};
 use crate::store::location;
 
-/// Check the credentials, the permissions that a migration needs, and this machine. Exit 1 if a check fails
+/// Check the credentials, the permissions that a migration needs, and this machine. Exits 1 if a check fails
 #[derive(Args)]
 #[command(after_help = "\
 With DEST, it tries the writes on an empty table named DEST_hiberg_trial, and drops that again; --read-only skips

@@ -55,7 +55,7 @@ impl Complete {
         }
         let checklist = service.complete(&destination, self.force).await?;
         if self.json {
-            output::json(&json!({"destination": destination, "status": "complete", "checklist": checklist}))?;
+            output::json(&json!({"destination": destination, "state": "complete", "checklist": checklist}))?;
         } else {
             output::line(format!("{destination} is complete, and open to writers and maintenance"));
             lines(&checklist).filter(|_| self.yes).for_each(output::line);
@@ -95,7 +95,7 @@ impl Delete {
         }
         let files = service.delete(&destination).await?;
         if self.json {
-            output::json(&json!({"destination": destination, "status": "deleted", "filesDeleted": files}))?;
+            output::json(&json!({"destination": destination, "state": "deleted", "filesDeleted": files}))?;
         } else {
             output::line(format!("{destination} is dropped, and {} deleted", counted(files, "file")));
         }

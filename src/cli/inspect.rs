@@ -49,7 +49,7 @@ impl List {
         let subject = self.destination.map(|typed| service.source_name(&typed)).transpose()?;
         let runs = service.runs(subject.as_ref())?;
         if self.json {
-            let records = runs.iter().map(|run| summary::record(service, run)).collect::<Result<Vec<_>>>()?;
+            let records = runs.iter().map(|run| service.record(run)).collect::<Result<Vec<_>>>()?;
             return output::json(&records).map(|()| ExitCode::SUCCESS);
         }
         let row = |run: Run| {
@@ -84,8 +84,11 @@ pub struct Report {
     /// A destination, the source of a plan, or a run's id
     #[arg(value_name = "DEST")]
     subject: String,
+    /// Which of its three reports
+    #[arg(ignore_case = true)]
     report: report::Report,
-    #[arg(long, value_enum, default_value_t)]
+    /// How the rows are printed
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
     /// The same as --format json
     #[arg(long, conflicts_with = "format")]

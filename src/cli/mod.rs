@@ -6,6 +6,7 @@ mod doctor;
 mod edit;
 mod engine;
 mod finish;
+mod flag_file;
 mod follow;
 mod inspect;
 mod load;

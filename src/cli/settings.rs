@@ -39,7 +39,7 @@ pub struct SettingFlags {
     /// How a sync follows changes to the source's schema [default: none]
     #[arg(long, value_name = "MODE", ignore_case = true)]
     schema_evolution: Option<SchemaEvolution>,
-    /// [default: zstd]
+    /// How data files are compressed [default: zstd]
     #[arg(long, ignore_case = true)]
     codec: Option<Codec>,
     /// For zstd 1 to 22 [default: 1], for gzip 0 to 9 [default: 6]
@@ -48,7 +48,7 @@ pub struct SettingFlags {
     /// Write no dictionary pages
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
     no_dictionary: Option<bool>,
-    /// [default: 512MiB]
+    /// The size that data files are filled to [default: 512MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     target_file_size: Option<u64>,
     /// Iceberg's format version, 2 or 3 [default: 2]
@@ -79,8 +79,8 @@ pub struct SettingFlags {
     #[arg(long, value_name = "URI")]
     reports: Option<String>,
     /// Accept, without a review, that Lake Formation's grants do not follow the data
-    #[arg(long)]
-    accept_lake_formation: bool,
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
+    accept_lake_formation: Option<bool>,
 }
 
 impl SettingFlags {
@@ -113,7 +113,7 @@ impl SettingFlags {
             load: base.load,
             location: folder(self.location)?.or(base.location),
             reports: folder(self.reports)?.or(base.reports),
-            accept_lake_formation: self.accept_lake_formation || base.accept_lake_formation,
+            accept_lake_formation: self.accept_lake_formation.unwrap_or(base.accept_lake_formation),
         })
     }
 }

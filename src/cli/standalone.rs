@@ -19,7 +19,7 @@ pub enum Command {
         limits: Limits,
     },
     /// Print a script with which a shell completes hiberg's commands and flags
-    #[command(after_help = "Example:\n  hiberg completions bash > ~/.local/share/bash-completion/completions/hiberg")]
+    #[command(after_help = "Example:\n  source <(hiberg completions bash)")]
     Completions { shell: clap_complete::Shell },
     /// Print the help of every command as Markdown, or write it as man pages
     #[command(after_help = "Example:\n  hiberg manual --man ~/.local/share/man/man1")]

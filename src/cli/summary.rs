@@ -1,23 +1,24 @@
 //! A run, as a person or a script reads it.
 
 use super::{follow, output};
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::model::text::{count, counted, duration, shell_word, size};
-use crate::model::{Closure, Effect, FailureCode, Run, RunType, State};
+use crate::model::{Closure, Effect, Failure, FailureCode, Run, RunType, State};
 use crate::plan::{Judgement, judge};
 use crate::service::Service;
 
 const MOST_FINDINGS: usize = 25;
 
-pub fn record(service: &Service, run: &Run) -> Result<serde_json::Value> {
-    let mut record = serde_json::to_value(run)?;
-    record["syncEverySeconds"] = service.sync_every_seconds(run)?.into();
-    Ok(record)
+/// Stands among the JSON of many runs for one that was refused before it existed.
+pub fn refusal(error: &Error) -> serde_json::Value {
+    let Failure { code, detail } = error.clone().into();
+    let code = if matches!(error.kind, Kind::Usage | Kind::Refused) { "refused".into() } else { code.to_string() };
+    serde_json::json!({"state": "refused", "failureReason": {"code": code, "detail": detail}})
 }
 
 pub fn print(service: &Service, run: &Run, as_json: bool) -> Result<()> {
     if as_json {
-        output::json(&record(service, run)?)?;
+        output::json(&service.record(run)?)?;
     } else {
         print_figures(run);
         if run.planning_stats.objects_scanned > 0 && !run.approved && !run.state.has_executor()
@@ -96,7 +97,7 @@ fn print_figures(run: &Run) {
         ];
         let nulled = (copied.values_set_null, format!("{} set to null", counted(copied.values_set_null, "value")));
         figures(
-            "migrated",
+            if run.run_type == RunType::Load { "loaded" } else { "migrated" },
             &[&[of(copied.objects_migrated, "object"), of(copied.rows_migrated, "row"), nulled][..], &problems]
                 .concat(),
         );

@@ -14,7 +14,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// A command that fails changes nothing but the run's warnings.
 pub async fn if_needed(host: &Host, run: Run) -> Result<Run> {
     let Some(command) = host.config.notify_command.as_ref().filter(|_| run.needs_a_person()) else { return Ok(run) };
-    let fault = match tokio::time::timeout(PATIENCE, tell(command, serde_json::to_vec(&run)?)).await {
+    let record = serde_json::to_vec(&run.record(host.journal.sync_every_seconds(&run)?))?;
+    let fault = match tokio::time::timeout(PATIENCE, tell(command, record)).await {
         Ok(Ok(status)) if status.success() => return Ok(run),
         Ok(Ok(status)) => format!("ended with {status}"),
         Ok(Err(cause)) => format!("could not be started: {cause}"),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Journal, encode};
 use crate::error::Result;
-use crate::model::TableName;
+use crate::model::{Run, TableName};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,6 +36,13 @@ impl Journal {
 
     pub fn live_watch(&self, destination: &TableName) -> Result<Option<Watch>> {
         Ok(self.watch(destination)?.filter(|watch| self.is_locked(&watch.id)))
+    }
+
+    /// The interval of the watch that `run` belongs to, or that will follow it.
+    pub fn sync_every_seconds(&self, run: &Run) -> Result<Option<u64>> {
+        let Some(destination) = &run.destination else { return Ok(None) };
+        let watch = if run.state.has_executor() { self.watch(destination)? } else { self.live_watch(destination)? };
+        Ok(watch.map(|watch| watch.every_seconds))
     }
 
     /// Whether there was one.

@@ -34,6 +34,7 @@ pub struct Compaction {
     pub files_to_rewrite: u64,
     pub bytes_to_rewrite: u64,
     pub rows: u64,
+    #[serde(rename = "targetFileSizeBytes")]
     pub target_file_size: u64,
     pub sorted: bool,
     pub files_left_for_deletes: u64,

@@ -7,6 +7,7 @@ use iceberg::spec::SnapshotRef;
 use serde::Serialize;
 
 use crate::error::Result;
+use crate::model::json::SnapshotId;
 use crate::model::text::{count, counted, duration};
 use crate::store::location::{self, spelling};
 use crate::table::paths::Paths;
@@ -17,7 +18,7 @@ use crate::table::{Change, Retention, Table};
 pub struct Expiry {
     pub min_snapshots: usize,
     pub max_age_seconds: u64,
-    pub expired_snapshots: Vec<i64>,
+    pub expired_snapshots: Vec<SnapshotId>,
     pub snapshots_kept: u64,
     pub files_deleted: u64,
     /// No snapshot will refer to them, but they are not the table's to delete.
@@ -65,7 +66,7 @@ impl Expiry {
         Ok(Self {
             min_snapshots: retention.min_snapshots,
             max_age_seconds: retention.max_age_seconds,
-            expired_snapshots: ids.into_iter().collect(),
+            expired_snapshots: ids.into_iter().map(SnapshotId).collect(),
             snapshots_kept,
             files_deleted: doomed.len() as u64,
             files_left: left.len() as u64,
@@ -105,7 +106,8 @@ impl Expiry {
             return Ok(self);
         }
         let (metadata, mut change) = (table.metadata(), Change::on(table.metadata()));
-        for &snapshot_id in &self.expired_snapshots {
+        let snapshot_ids = self.expired_snapshots.iter().map(|id| id.0).collect::<Vec<_>>();
+        for &snapshot_id in &snapshot_ids {
             let columns =
                 metadata.statistics_for_snapshot(snapshot_id).map(|_| TableUpdate::RemoveStatistics { snapshot_id });
             let partitions = metadata
@@ -113,7 +115,7 @@ impl Expiry {
                 .map(|_| TableUpdate::RemovePartitionStatistics { snapshot_id });
             change.updates.extend(columns.into_iter().chain(partitions));
         }
-        change.updates.push(TableUpdate::RemoveSnapshots { snapshot_ids: self.expired_snapshots.clone() });
+        change.updates.push(TableUpdate::RemoveSnapshots { snapshot_ids });
         table.commit_exactly(&change).await?;
         table.store().delete(self.doomed.clone()).await.map_err(|error| {
             error.about(format!("the snapshots of {} are expired, but not all their files are deleted", table.name))

@@ -1,6 +1,26 @@
 //! JSON beyond serde_json's defaults: as deeply nested as a schema can be, and safe to print.
 
 use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Serialize};
+
+/// Text in JSON, since jq and JavaScript round numbers of this size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct SnapshotId(pub i64);
+
+impl From<SnapshotId> for String {
+    fn from(id: SnapshotId) -> Self {
+        id.0.to_string()
+    }
+}
+
+impl TryFrom<String> for SnapshotId {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse().map(Self)
+    }
+}
 
 /// A schema takes three JSON levels for each of its own 100.
 const MAX_DEPTH: usize = 400;

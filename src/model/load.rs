@@ -4,11 +4,13 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[serde(rename_all = "camelCase")]
+#[value(rename_all = "camelCase")]
 pub enum LoadMode {
     #[default]
     Append,
     Overwrite,
+    #[value(alias = "overwrite-partitions")]
     OverwritePartitions,
 }
 

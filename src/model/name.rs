@@ -20,11 +20,15 @@ impl TableName {
             Error::new(Kind::Usage, format!("`{text}` is not a table name: {cause}"))
                 .hint("Write [CATALOG:]DATABASE.TABLE, as in glue:sales.orders.")
         };
-        let (catalog, rest) = text.split_once(':').unwrap_or((default_catalog, text));
+        let (catalog, rest) = text.trim().split_once(':').unwrap_or((default_catalog, text.trim()));
+        if rest.contains('*') {
+            return Err(Error::new(Kind::Usage, format!("`{text}` is a pattern, and one table is needed here"))
+                .hint("Name the table, as in glue:sales.orders."));
+        }
         let (namespace, name) = rest.rsplit_once('.').ok_or_else(|| wrong("it has no database"))?;
         // The parts become folder names, in URIs that other readers cut at `#` and `?`.
-        if rest.chars().any(|c| c.is_control() || "/\\#?*".contains(c)) {
-            return Err(wrong("it holds a control character or one of / \\ # ? *"));
+        if rest.chars().any(|c| c.is_control() || "/\\#?".contains(c)) {
+            return Err(wrong("it holds a control character or one of / \\ # ?"));
         }
         if catalog.is_empty() || name.is_empty() || namespace.split('.').any(str::is_empty) {
             return Err(wrong("one of its parts is empty"));

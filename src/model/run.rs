@@ -190,6 +190,7 @@ pub struct Run {
 pub enum Closure {
     Complete,
     Delete,
+    #[serde(rename = "cutover")]
     CutOver,
 }
 
@@ -237,6 +238,17 @@ impl Run {
             copy_started_at: None,
             ended_at: None,
         }
+    }
+
+    /// What `--json` prints. It leaves out what only hiberg needs, since every field that is printed stays for good.
+    pub fn record(&self, sync_every_seconds: Option<u64>) -> serde_json::Value {
+        const INTERNAL: [&str; 6] = ["review", "revision", "approved", "madeTable", "discardForeign", "awsContext"];
+        let mut record = serde_json::json!(self);
+        if let Some(fields) = record.as_object_mut() {
+            fields.retain(|name, _| !INTERNAL.contains(&name.as_str()));
+            fields.insert("syncEverySeconds".into(), sync_every_seconds.into());
+        }
+        record
     }
 
     /// What the journal files the run under: its destination, or the source of a mere plan.

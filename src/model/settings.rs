@@ -54,6 +54,7 @@ pub struct Settings {
     pub codec: Codec,
     pub codec_level: Option<i32>,
     pub no_dictionary: bool,
+    #[serde(rename = "targetFileSizeBytes")]
     pub target_file_size: u64,
     pub format_version: u8,
     pub min_snapshots: u32,
@@ -224,9 +225,11 @@ pub struct Limits {
     pub threads: Option<u16>,
     /// Memory for data in flight, such as 512MiB [default: by cores and memory available]
     #[arg(long, value_name = "SIZE", value_parser = text::parse_size)]
+    #[serde(rename = "memoryBytes")]
     pub memory: Option<u64>,
     /// Bytes a second, read and written together, such as 50MiB [default: no limit]
     #[arg(long, value_name = "SIZE", value_parser = parse_rate)]
+    #[serde(rename = "maxBytesPerSecond")]
     pub max_bandwidth: Option<u64>,
 }
 

@@ -107,7 +107,7 @@ fn propose_shape(
     schema: Schema,
     changes: &[SchemaChange],
 ) -> Result<(Schema, Shape), Box<Finding>> {
-    let blocker = |cause: String, remedy: &str| Box::new(Finding::new(Effect::Blocks, "shape", cause).remedy(remedy));
+    let blocker = |cause: String, remedy: &str| Box::new(Finding::new(Effect::Blocks, "layout", cause).remedy(remedy));
     let chosen = || {
         Shape::of_settings(&schema, &survey.declared.key_names(), settings)
             .map_err(|cause| blocker(cause, "Correct it."))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use iceberg::spec::NameMapping;
 
 use super::destination::propose_schema;
-use super::objects::{layout_findings, problem_finding};
+use super::objects::{layout_findings, problem_finding, suit_remedy};
 use super::placement::{guarded_roots, propose_location};
 use super::shape::Shape;
 use super::survey::{Survey, Tally};
@@ -224,6 +224,7 @@ impl Judgement {
                 };
             }
             if finding.column.as_ref().is_none_or(|column| !judged.contains(column)) {
+                suit_remedy(&mut finding, survey.run_type);
                 self.findings.push(finding);
             }
         }
@@ -287,7 +288,8 @@ impl Judgement {
             }
             (None, Some(cause)) => {
                 let blocked = counted(self.stats.objects_blocked, "object");
-                let detail = format!("{blocked} cannot be migrated, such as {}", cause.example());
+                let verb = if survey.run_type == RunType::Load { "loaded" } else { "migrated" };
+                let detail = format!("{blocked} cannot be {verb}, such as {}", cause.example());
                 Some(Failure { code: FailureCode::ObjectCompatibilityReport, detail })
             }
             (None, None) => None,

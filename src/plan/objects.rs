@@ -21,20 +21,27 @@ pub fn layout_findings(survey: &Survey, target: Option<&Target>, layout: &Layout
             &layout.quirks,
         ));
     }
-    for finding in findings.iter_mut().filter(|finding| finding.blocks() && survey.run_type == RunType::Load) {
-        if finding.subcategory == "unmatchedSourceField" {
-            finding.remedy = Some("Choose --schema-evolution additive, or --unmatched-source-fields drop.".into());
-        } else if finding.subcategory.ends_with("incompatible") {
-            finding.remedy =
-                Some("Choose --schema-evolution compatible if the file's type is wider, or --checked-casts.".into());
-        }
-    }
-    for finding in findings.iter_mut().filter(|finding| finding.blocks() && survey.run_type == RunType::Sync) {
-        let remedy = "The settings were fixed at Start: correct the object or move it away, declare the change in the source if --schema-evolution follows it, or delete the table and start again.";
-        finding.remedy = Some(remedy.into());
-    }
+    findings.iter_mut().for_each(|finding| suit_remedy(finding, survey.run_type));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.effect));
     findings
+}
+
+/// The remedies of a misfit are written for a Start, whose schema and policies can still be changed.
+pub(super) fn suit_remedy(misfit: &mut Finding, run_type: RunType) {
+    let remedy = match run_type {
+        _ if !misfit.blocks() => return,
+        RunType::Sync => {
+            "The settings were fixed at Start: correct the object or move it away, declare the change in the source if --schema-evolution follows it, or delete the table and start again."
+        }
+        RunType::Load if misfit.subcategory == "unmatchedSourceField" => {
+            "Choose --schema-evolution additive, or --unmatched-source-fields drop."
+        }
+        RunType::Load if misfit.subcategory.ends_with("incompatible") => {
+            "Choose --schema-evolution compatible if the file's type is wider, or --checked-casts."
+        }
+        _ => return,
+    };
+    misfit.remedy = Some(remedy.into());
 }
 
 pub fn problem_finding(problem: &Inspection, run_type: RunType, settings: &Settings) -> Option<Finding> {

@@ -85,11 +85,10 @@ impl Service {
             Err(error) => list.blockers.push(format!("it cannot be compared with its source: {}", error.message)),
         }
         match self.last_verification(table, Depth::Deep)? {
-            Some(deep) if deep.snapshot_id != table.metadata().current_snapshot_id() => {
+            Some(deep) if !deep.is_current(table) => {
                 list.warnings.push(format!("it has changed since its values were compared, at {}", moment(deep.at)));
             }
             Some(deep) if deep.matches => list.passed.push(format!("every value matched at {}", moment(deep.at))),
-
             _ => list.warnings.push("its values have not all been compared: `hiberg verify --deep` does that".into()),
         }
         Ok(list)
@@ -155,7 +154,7 @@ impl Service {
             (Err(error), _) => return Err(error.about(format!("{} may lie over its source", table.name))),
         };
         let folder = location::normalize(table.metadata().location())?;
-        match roots.iter().find(|root| location::overlap(&folder, root)) {
+        match location::overlapped_root(&folder, &roots) {
             None => Ok(()),
             Some(root) => Err(Error::refused(format!("dropping {} could delete the source at {root}", table.name))
                 .hint("Unregister it with the catalog's own tools, in a way that deletes no files.")),

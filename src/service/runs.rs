@@ -53,10 +53,12 @@ impl Service {
 
     /// How often the run's table is synced, if it is. A standing order counts from the moment of its first run.
     pub fn sync_every_seconds(&self, run: &Run) -> Result<Option<u64>> {
-        let (Some(destination), journal) = (&run.destination, &self.host.journal) else { return Ok(None) };
-        let watch =
-            if run.state.has_executor() { journal.watch(destination)? } else { journal.live_watch(destination)? };
-        Ok(watch.map(|watch| watch.every_seconds))
+        self.host.journal.sync_every_seconds(run)
+    }
+
+    /// What scripts read of a run.
+    pub fn record(&self, run: &Run) -> Result<serde_json::Value> {
+        Ok(run.record(self.sync_every_seconds(run)?))
     }
 
     /// Newest first: all of it, or what was done to one table.

@@ -26,7 +26,7 @@ use iceberg::spec::{ManifestFile, ManifestList, Snapshot, TableMetadata};
 pub use managed::Maintenance;
 pub use manifest::LiveFile;
 pub use refs::Refs;
-pub use snapshot::NewSnapshot;
+pub use snapshot::{NewSnapshot, is_by_hiberg};
 
 use crate::error::{Error, Kind, Result};
 use crate::model::{TableName, locked};

@@ -20,6 +20,14 @@ use crate::model::{DataFile, locked};
 const MERGE_AT: usize = 16;
 const SMALL_MANIFEST_BYTES: i64 = 256 << 10;
 
+const ENGINE_KEY: &str = "engine-name";
+const ENGINE: &str = "hiberg";
+
+/// Also true of a load or a compaction, which belongs to no migration.
+pub fn is_by_hiberg(snapshot: &Snapshot) -> bool {
+    snapshot.summary().additional_properties.get(ENGINE_KEY).is_some_and(|engine| engine == ENGINE)
+}
+
 #[derive(Default)]
 pub struct NewSnapshot {
     /// In the table's current partition spec.
@@ -210,7 +218,7 @@ fn summary(parent: Option<&Summary>, added: Totals, gone: Totals, same_rows: boo
         ("", 0, "", 0, "total-position-deletes"),
         ("", 0, "", 0, "total-equality-deletes"),
     ];
-    let mut properties = HashMap::from([("engine-name".to_owned(), "hiberg".to_owned())]);
+    let mut properties = HashMap::from([(ENGINE_KEY.to_owned(), ENGINE.to_owned())]);
     for (added_key, added, gone_key, gone, total_key) in figures {
         let changes = [(added_key, added), (gone_key, gone)].into_iter().filter(|&(_, figure)| figure > 0);
         // A total that the parent lacks is left out, not guessed.

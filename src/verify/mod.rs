@@ -18,7 +18,8 @@ pub use standing::{PartitionStanding, SkippedObject};
 use crate::error::Result;
 use crate::hive::Source;
 use crate::journal::{Cached, Journal};
-use crate::model::{TableName, text};
+use crate::model::json::SnapshotId;
+use crate::model::{SourceName, TableName, text};
 use crate::record::{Migration, Record};
 use crate::table::Table;
 
@@ -34,8 +35,9 @@ pub struct Progress {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Verification {
+    pub source: SourceName,
     pub destination: TableName,
-    pub snapshot_id: Option<i64>,
+    pub snapshot_id: Option<SnapshotId>,
     pub at: DateTime<Utc>,
     pub deep: bool,
     pub matches: bool,
@@ -59,6 +61,11 @@ pub struct Verification {
 }
 
 impl Verification {
+    /// Whether it is of the table as it is now.
+    pub fn is_current(&self, table: &Table) -> bool {
+        self.snapshot_id == table.metadata().current_snapshot_id().map(SnapshotId)
+    }
+
     /// One line for each difference, naming its partition.
     pub fn differences(&self) -> Vec<String> {
         let of_partitions =

@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::footer::Footers;
 use crate::hive::Source;
 use crate::journal::{Cached, Journal, SetAside};
+use crate::model::json::SnapshotId;
 use crate::model::text::{count, counted};
 use crate::model::{BadObjects, Input, Object, partition_name};
 use crate::record::{Compared, Record, compare_all};
@@ -110,8 +111,9 @@ impl Verifier<'_> {
             )
         });
         let mut verification = Verification {
+            source: self.migration.source.clone(),
             destination: self.table.name.clone(),
-            snapshot_id: self.table.metadata().current_snapshot_id(),
+            snapshot_id: self.table.metadata().current_snapshot_id().map(SnapshotId),
             at: chrono::Utc::now(),
             deep: false,
             matches: false,

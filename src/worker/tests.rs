@@ -65,7 +65,8 @@ fn rewriting(settings: Json, partition_fields: Json, sort_fields: Json) -> Json 
 fn fuzzed_worker_input() {
     let (folder, runtime) = (tempfile::tempdir().unwrap(), tokio::runtime::Runtime::new().unwrap());
     let (folder, object) = (folder.path(), source_object(folder.path()));
-    let straight = rewriting(json!({"targetFileSize": 4096, "codec": "gzip", "codecLevel": 1}), json!([]), json!([]));
+    let straight =
+        rewriting(json!({"targetFileSizeBytes": 4096, "codec": "gzip", "codecLevel": 1}), json!([]), json!([]));
     let new_unit = json!({"partition": "", "keptRows": [], "reread": [], "keptInputs": [], "objects": [[object, 3]]});
 
     let written = runtime.block_on(replies_to(&input_of(straight.clone(), new_unit.clone()), folder)).unwrap();

@@ -53,7 +53,7 @@ def test_text_csv_and_html_say_the_same_and_keep_other_peoples_text_harmless(sal
     done = sales.hiberg("plan", ALL, exits=1)
     assert "5 tables: 1 ready, 3 blocked, 1 unsupported" in done.stdout and "sales.seen: it is a view" in done.stderr
     rows = list(csv.DictReader(io.StringIO(sales.hiberg("plan", ALL, "--format", "csv", exits=1).stdout)))
-    assert [(row["table"], row["objects"], row["in_place"]) for row in rows][0] == ("local:sales.clean", "2", "safe")
+    assert [(row["source"], row["objects"], row["in_place"]) for row in rows][0] == ("local:sales.clean", "2", "safe")
     assert rows[-1]["blockers"].startswith("'=cmd")
     assert not [cell for row in rows for cell in row.values() if cell.startswith(("=", "-", "+", "@"))]
 

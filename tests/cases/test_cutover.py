@@ -97,7 +97,7 @@ def test_the_name_moves_in_one_conditional_update_and_comes_back(completed):
     completed.is_cut_over(before)
     (update,) = [call for call in completed.proxy.seen("UpdateTable") if completed.migration.is_source(call)]
     assert update.arguments["VersionId"] and update.arguments["TableInput"]["Description"] == "Till events"
-    assert hiberg.json("status", completed.dest.name)["closedBy"] == "cutOver"
+    assert hiberg.json("status", completed.dest.name)["closedBy"] == "cutover"
     hiberg.refuses("cutover", completed.source.name, "--yes", saying="cut over already")
     hiberg.refuses("start", f"glue:{completed.source.database}.*", "glue:other", saying=["backup", "no table to"])
 

@@ -44,6 +44,11 @@ def scripts(hiberg):
     return Scripts(hiberg, Destination.local(hiberg.home, "dev", "t"))
 
 
+def test_read_only_writes_no_script(hiberg):
+    hiberg.refuses("schema", "new", "add", "--read-only", saying="read-only")
+    assert not (hiberg.folder / "migrations").exists()
+
+
 def test_up_and_down_by_steps_and_to_a_version(scripts):
     for version, column in [("0002", "a"), ("0003", "b"), ("0010", "c")]:
         scripts.write(f"{version}_add_{column}", adding(column))

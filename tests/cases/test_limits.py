@@ -10,7 +10,7 @@ from support.handmade import handmade
 
 MIB = 1 << 20
 CREATE = "CREATE TABLE local:lake.events (id bigint);\n"
-LOAD = '[[load]]\ntable = "local:lake.events"\nfiles = ["events"]\ncreate = true\n#'
+LOAD = '[[load]]\ndestination = "local:lake.events"\nfiles = ["events"]\ncreate = true\n#'
 LIST = 'destination = "local:lake"\n[[tables]]\nsource = "./events"\n#'
 # A file's path, a text that may be padded with spaces, and a command that reads it.
 FILES = {

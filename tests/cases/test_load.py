@@ -257,13 +257,30 @@ def test_a_job_file_loads_several_tables_and_one_failure_stops_no_other(local):
     local.source.write("a", [1]), local.source.write("b", [2])
     job = local.hiberg.folder / "job.toml"
     entries = [("local:lake.bad", '"events/none*"'), (local.dest.name, '["events/a", "events/b"]')]
-    text = "create = true\n" + "".join(f'[[load]]\ntable = "{table}"\nfiles = {files}\n' for table, files in entries)
+    text = "create = true\n" + "".join(
+        f'[[load]]\ndestination = "{table}"\nfiles = {files}\n' for table, files in entries
+    )
     job.write_bytes(b"\xef\xbb\xbf" + (text + 'partition-by = ["id"]\n').replace("\n", "\r\n").encode())
     runs = json.loads(local.hiberg("load", "--job", job, "--yes", "--json", exits=1).stdout)
     assert [run["state"] for run in runs] == ["failed", "succeeded"]
     job.write_text(text + 'mod = "overwrite"\n')
-    local.hiberg.refuses("load", "--job", job, "--yes", saying=["number 2", "mode"])
+    local.hiberg.refuses("load", "--job", job, "--yes", saying=["line 8", "nearest is `mode`"])
+    job.write_text("version = 2\n" + text)
+    local.hiberg.refuses("load", "--job", job, "--yes", saying="format version 2")
+    job.write_text(text.replace("[[load]]", "[[Load]]"))
+    local.hiberg.refuses("load", "--job", job, "--yes", saying=["line 2", "lower case"])
     local.dest.holds([1, 2])
+    job.write_text("version = 1\n" + text.replace("local:lake.bad", "nowhere:lake.bad"))
+    runs = local.hiberg.json("load", "--job", job, "--yes", exits=1)
+    assert [(run["destination"], run["state"]) for run in runs][0] == ("nowhere:lake.bad", "refused")
+
+
+def test_flags_that_a_load_would_not_follow_are_not_passed_over(local):
+    file = local.source.write("a", [1])
+    assert "--in-place" not in local.hiberg("load", "--help").stdout
+    assert "--register" in load(local, file, "--create", "--register", "--in-place=false", exits=2).stderr
+    assert "warning" not in load(local, file, "--create", "--min-snapshots=9").stderr
+    assert "for --create" in load(local, file, "--format-version=3").stderr
 
 
 def test_a_former_key_comes_from_the_path_under_any_partitioning(local):

@@ -38,11 +38,10 @@ def test_a_database_goes_to_complete_and_one_failure_stops_no_other_table(sales,
 
     orders.write("b", [5])
     assert "lake.orders differs" in hiberg("verify", "local:lake.[os]*", exits=1).stdout
-    assert [table.get("status") for table in hiberg.json("complete", LAKE, "--yes", exits=1)] == [
-        None,
-        None,
-        "complete",
-    ]
+    ended = hiberg.json("complete", LAKE, "--yes", exits=1)
+    assert [table["state"] for table in ended] == ["refused", "refused", "complete"]
+    assert ended[1]["failureReason"]["code"] == "refused"
+    hiberg.refuses("delete", LAKE, "--yes", saying="is a pattern", exits=2)
     bad.write("a", [6])
     assert sales.states("sync", LAKE) == {"bad": "succeeded", "orders": "succeeded"}
     assert [table["matches"] for table in hiberg.json("verify", LAKE, "--deep")] == [True] * 3

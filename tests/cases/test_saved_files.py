@@ -13,7 +13,7 @@ SCRIPT = f"-- upgrade\n{CREATE}-- downgrade\nDROP TABLE events;\n"
 PLACE = "--catalog=local --namespace=lake --yes"
 UPGRADE = f"schema upgrade {PLACE}"
 START = "start ./events local:lake.events"
-LOAD = '# café\ncreate = true\n[[load]]\n  table = "local:lake.events"\n  files = ["events"]\n'
+LOAD = '# café\ncreate = true\n[[load]]\n  destination = "local:lake.events"\n  files = ["events"]\n'
 # By its path, a file's text, and a command that needs it to make `lake.events` with `TYPES`.
 FILES = {
     "home/config.toml": ('# café\ndefault-catalog = "local"\n', "start ./events lake.events"),

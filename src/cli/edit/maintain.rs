@@ -76,7 +76,7 @@ pub struct ExpireSnapshots {
     /// An Iceberg table that is not under migration
     table: String,
     /// Keep snapshots younger than this [default: the table's, or 5d]
-    #[arg(long, value_name = "AGE", value_parser = parse_seconds)]
+    #[arg(long, alias = "max-snapshot-age", value_name = "DURATION", value_parser = parse_seconds)]
     max_age: Option<u64>,
     /// Keep this many of each branch, however old [default: the table's, or 1]
     #[arg(long, value_name = "N")]

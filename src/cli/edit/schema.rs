@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Manner, confirm_changes, diff_lines, output};
 use crate::edit::scripts::{self, Allowances, Direction, Standing};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::text::{counted, moment};
 use crate::service::Service;
 use crate::service::edit::{ScriptFolder, Step};
@@ -101,6 +101,9 @@ impl Place {
 impl Schema {
     pub async fn run(self, service: &Service) -> Result<()> {
         match self.command {
+            Command::New { .. } if service.is_read_only() => {
+                Err(Error::refused("no script is written in read-only mode").hint("Run hiberg without --read-only."))
+            }
             Command::New { description, dir, .. } => {
                 output::line(scripts::create(&dir, &description.join(" "), "", Some(""))?.display().to_string());
                 Ok(())
@@ -116,7 +119,7 @@ async fn status(service: &Service, place: &Place, json: bool) -> Result<()> {
     let status = service.script_status(&place.folder(service, None)).await?;
     let row = |standing: &Standing| {
         let last = standing.last_event.as_ref();
-        let (when, who) = last.map(|event| (moment(event.at), event.operator.clone())).unwrap_or_default();
+        let (when, who) = last.map(|event| (moment(event.at), event.user.clone())).unwrap_or_default();
         let detail = last.map(|event| event.detail.clone()).unwrap_or_default();
         vec![standing.version.clone(), standing.description.clone(), standing.state().into(), when, who, detail]
     };

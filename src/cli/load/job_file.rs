@@ -1,91 +1,80 @@
-//! Reads the TOML file of `hiberg load --job`. A key is a flag's name, and is parsed as that flag is.
+//! Reads the TOML file of `hiberg load --job`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use clap::Parser;
+use clap::Args;
+use serde::Deserialize;
+use toml::{Spanned, Value};
 
-use super::{One, Request};
+use super::{LoadFlags, Request};
+use crate::cli::flag_file::{FlagFile, Flags, Section};
 use crate::cli::settings::SettingFlags;
 use crate::error::{Error, Result};
-use crate::model::text;
 use crate::service::Service;
 
-/// One load of a job file, whose keys are the flags' names.
-#[derive(Parser)]
-#[command(no_binary_name = true, disable_help_flag = true)]
-struct Entry {
-    #[arg(long, hide = true)]
-    job: Option<PathBuf>,
+#[derive(Args)]
+struct Keys {
     #[command(flatten)]
-    one: One,
+    load: LoadFlags,
     #[command(flatten)]
     settings: SettingFlags,
 }
 
-/// All of it is checked before anything is loaded.
-pub(super) fn read(service: &Service, path: &Path) -> Result<Vec<Request>> {
-    let text = text::read_typed_file(path)?;
-    let wrong = |cause: String| {
-        Error::refused(format!("{}: {cause}", path.display()))
-            .hint("Each [[load]] has a `table`, its `files`, and any of load's flags as keys. Keys above the first apply to all.")
-    };
-    let mut defaults = text.parse::<toml::Table>().map_err(|cause| {
-        let line =
-            cause.span().map_or(1, |span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1);
-        wrong(format!("line {line}: {}", cause.message().trim()))
-    })?;
-    let loads = defaults
-        .remove("load")
-        .and_then(|loads| loads.try_into::<Vec<toml::Table>>().ok())
-        .filter(|loads| !loads.is_empty());
-    let folder = path.parent().unwrap_or(Path::new("."));
-    let request = |(position, own): (usize, toml::Table)| {
-        let about = |cause: String| wrong(format!("[[load]] number {}: {cause}", position + 1));
-        let arguments = arguments(defaults.clone().into_iter().chain(own).collect(), folder).map_err(about)?;
-        let entry = Entry::try_parse_from(arguments).map_err(|error| about(cause_of(&error)))?;
-        Request::new(service, entry.one, entry.settings).map_err(|error| about(error.message))
-    };
-    loads.ok_or_else(|| wrong("it has no [[load]]".into()))?.into_iter().enumerate().map(request).collect()
+#[derive(Deserialize)]
+struct Document {
+    #[serde(default)]
+    load: Vec<Spanned<Section>>,
 }
 
-/// Clap's cause, about keys instead of flags, and without its advice about the command line.
-fn cause_of(error: &clap::Error) -> String {
-    let said = error.to_string();
-    let lines = said
-        .lines()
-        .take_while(|line| !line.starts_with("Usage") && !line.starts_with("For more"))
-        .filter(|line| !line.contains("as a value"));
-    let cause = lines.map(str::trim).collect::<Vec<_>>().join(" ");
-    cause.replace("error: ", "").replace("argument", "key").replace("'--", "'").trim().into()
+/// A `[[load]]`, or the keys above the first, which apply to all.
+#[derive(Default)]
+struct Entry {
+    destination: Option<String>,
+    files: Option<Vec<String>>,
+    flags: Flags,
 }
 
-/// A path on disk is relative to the job file's `folder`.
-fn arguments(entry: toml::Table, folder: &Path) -> Result<Vec<String>, String> {
-    let (mut flags, mut table, mut files) = (Vec::new(), None, Vec::new());
-    for (key, value) in entry {
-        let values = value.as_array().cloned().unwrap_or_else(|| vec![value]);
-        for value in values {
-            let is_path = matches!(key.as_str(), "files" | "schema" | "location" | "reports");
-            match (key.as_str(), value) {
-                ("job", _) => return Err("a job cannot name another".into()),
-                (_, toml::Value::Boolean(on)) => flags.extend(on.then(|| format!("--{key}"))),
-                (_, toml::Value::Integer(number)) => flags.push(format!("--{key}={number}")),
-                (_, toml::Value::String(text)) => {
-                    let text = if is_path && !text.contains("://") {
-                        folder.join(text).to_string_lossy().into_owned()
-                    } else {
-                        text
-                    };
-                    match key.as_str() {
-                        "table" => table = Some(text),
-                        "files" => files.push(text),
-                        _ => flags.push(format!("--{key}={text}")),
-                    }
+impl Entry {
+    fn read(file: &FlagFile, section: Section) -> Result<Self> {
+        let mut entry = Self::default();
+        for setting in file.settings(section)? {
+            let wrong = |cause: &str| file.wrong(setting.line, cause.into());
+            match (setting.key.as_str(), &setting.value) {
+                ("destination", Value::String(name)) => entry.destination = Some(name.clone()),
+                ("destination", _) => return Err(wrong("`destination` takes a name in quotes")),
+                ("files", files) => {
+                    let files = files.as_array().map_or(std::slice::from_ref(files), Vec::as_slice);
+                    let paths = files.iter().map(|path| Some(file.beside(path.as_str()?))).collect::<Option<_>>();
+                    entry.files = Some(paths.ok_or_else(|| wrong("`files` takes paths in quotes"))?);
                 }
-                (_, other) => return Err(format!("`{key}` cannot be a {}", other.type_str())),
+                ("load", _) => return Err(wrong("each load begins with the line [[load]], in lower case")),
+                _ => drop(entry.flags.insert(setting.key.clone(), file.arguments(setting)?)),
             }
         }
+        Ok(entry)
     }
-    let table = table.filter(|_| !files.is_empty()).ok_or("it needs `table` and `files`")?;
-    Ok([flags, vec!["--".into(), table], files].concat())
+}
+
+/// All of it is checked before anything is loaded.
+pub(super) fn read(service: &Service, path: &Path) -> Result<Vec<Request>> {
+    let file = FlagFile::read::<Keys>(path, &["destination", "files"])?;
+    let mut top = file.parse::<Section>()?;
+    top.retain(|key, value| !matches!((key.get_ref().as_str(), value), ("version", _) | ("load", Value::Array(_))));
+    let defaults = Entry::read(&file, top)?;
+    let request = |section: Spanned<Section>| {
+        let (line, own) = (file.line_at(section.span().start), Entry::read(&file, section.into_inner())?);
+        let files = own.files.as_ref().or(defaults.files.as_ref()).filter(|files| !files.is_empty());
+        let named = own.destination.as_ref().or(defaults.destination.as_ref()).zip(files);
+        let (destination, files) =
+            named.ok_or_else(|| file.wrong(line, "this load needs a `destination` and `files`".into()))?;
+        let keys = file.combine::<Keys>([&defaults.flags, &own.flags]);
+        keys.and_then(|keys| Request::new(service, destination, files, keys.load, keys.settings))
+            .map_err(|error| file.at(line, error))
+    };
+    let requests = file.parse::<Document>()?.load.into_iter().map(request).collect::<Result<Vec<_>>>()?;
+    if requests.is_empty() {
+        return Err(Error::refused(format!("{} lists no load", path.display()))
+            .hint("Add a [[load]] entry with a `destination` and its `files`."));
+    }
+    Ok(requests)
 }

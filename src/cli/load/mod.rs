@@ -10,18 +10,32 @@ use clap::Args;
 use super::follow::{self, Launch};
 use super::settings::SettingFlags;
 use super::{exit_code, output, summary};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::model::text::{parse_seconds, some_of};
 use crate::model::{self, FileFormat, Limits, LoadMode, Settings, State, TableName};
 use crate::service::{Scheduled, Service};
 use crate::store::location;
 
+/// The settings that a load has no use for. They are parsed, so that the refusal can say why.
+const MIGRATION_FLAGS: [&str; 6] =
+    ["bad_objects", "stray_objects", "source_deletes", "partitions", "in_place", "accept_lake_formation"];
+
 /// Write or register Parquet files into an Iceberg table, all or nothing
 #[derive(Args)]
 #[command(after_help = "Example:\n  hiberg load glue:lake.orders 's3://landing/orders/*.parquet' --yes")]
+#[command(mut_args(|flag| match MIGRATION_FLAGS.contains(&flag.get_id().as_str()) {
+    true => flag.hide(true),
+    false => flag,
+}))]
 pub struct Load {
+    /// The Iceberg table
+    #[arg(value_name = "DEST", required_unless_present = "job")]
+    destination: Option<String>,
+    /// Files or folders, on disk or in S3. Quote wildcards: * ? [a-z] and ** for any depth
+    #[arg(value_name = "FILE", required_unless_present = "job")]
+    files: Vec<String>,
     /// A TOML file of several loads, in place of DEST and FILE
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["One", "SettingFlags"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["destination", "LoadFlags", "SettingFlags"])]
     job: Option<PathBuf>,
     /// Do not ask
     #[arg(long, short)]
@@ -29,7 +43,7 @@ pub struct Load {
     #[command(flatten)]
     launch: Launch,
     #[command(flatten)]
-    one: One,
+    flags: LoadFlags,
     #[command(flatten)]
     settings: SettingFlags,
     #[command(flatten)]
@@ -37,14 +51,8 @@ pub struct Load {
 }
 
 #[derive(Args)]
-struct One {
-    /// The Iceberg table
-    #[arg(value_name = "DEST", required_unless_present = "job")]
-    destination: Option<String>,
-    /// Files or folders, on disk or in S3. Quote wildcards: * ? [a-z] and ** for any depth
-    #[arg(value_name = "FILE", required_unless_present = "job")]
-    files: Vec<String>,
-    /// [default: append]
+struct LoadFlags {
+    /// What becomes of the rows that the table has [default: append]
     #[arg(long, ignore_case = true)]
     mode: Option<LoadMode>,
     /// Make the table from the files' schema, if it is missing
@@ -75,27 +83,37 @@ struct Request {
 }
 
 impl Request {
-    fn new(service: &Service, one: One, flags: SettingFlags) -> Result<Self> {
-        let settings = flags.over(Settings {
-            format: one.format.unwrap_or_default(),
-            in_place: one.register,
-            ..Default::default()
-        })?;
+    fn new(
+        service: &Service,
+        destination: &str,
+        files: &[String],
+        flags: LoadFlags,
+        settings: SettingFlags,
+    ) -> Result<Self> {
+        let usual =
+            Settings { format: flags.format.unwrap_or_default(), in_place: flags.register, ..Default::default() };
+        let settings = settings.over(usual.clone())?;
+        if settings.in_place != flags.register {
+            return Err(Error::new(Kind::Usage, "--in-place is for migrations").hint("A load takes --register."));
+        }
         let load = model::Load {
-            paths: one.files.iter().map(|path| location::resolve(path)).collect::<Result<_>>()?,
-            mode: one.mode.unwrap_or_default(),
-            create: one.create,
-            required: one.required,
-            allow_rewrite: one.allow_rewrite,
-            watching: one.every.is_some(),
+            paths: files.iter().map(|path| location::resolve(path)).collect::<Result<_>>()?,
+            mode: flags.mode.unwrap_or_default(),
+            create: flags.create,
+            required: flags.required,
+            allow_rewrite: flags.allow_rewrite,
+            watching: flags.every.is_some(),
         };
         Settings { load: Some(load.clone()), ..settings.clone() }.check()?;
-        Ok(Self {
-            destination: service.table_name(&one.destination.unwrap_or_default())?,
-            load,
-            settings,
-            every: one.every,
-        })
+        let destination = service.table_name(destination)?;
+        let of_a_new_table =
+            |of: &Settings| (of.location.clone(), of.format_version, of.min_snapshots, of.max_snapshot_age_seconds);
+        if !load.create && of_a_new_table(&settings) != of_a_new_table(&usual) {
+            output::note(format!(
+                "warning: {destination} keeps its location, format version and snapshot settings: they are for --create"
+            ));
+        }
+        Ok(Self { destination, load, settings, every: flags.every })
     }
 
     fn confirm(&self, service: &Service) -> Result<()> {
@@ -124,7 +142,8 @@ impl Load {
         if let Some(job) = &self.job {
             return self.run_job(service, job).await;
         }
-        let request = Request::new(service, self.one, self.settings)?;
+        let request =
+            Request::new(service, &self.destination.unwrap_or_default(), &self.files, self.flags, self.settings)?;
         if !self.yes {
             request.confirm(service)?;
         }
@@ -161,7 +180,7 @@ impl Load {
             match ran.await {
                 Ok(run) if self.launch.json => {
                     failed |= run.state == State::Failed;
-                    records.push(summary::record(service, &run)?);
+                    records.push(service.record(&run)?);
                 }
                 Ok(run) => {
                     failed |= run.state == State::Failed;
@@ -169,6 +188,9 @@ impl Load {
                 }
                 Err(error) => {
                     failed = true;
+                    let mut record = summary::refusal(&error);
+                    record["destination"] = destination.to_string().into();
+                    records.push(record);
                     output::error(&error.about(destination));
                 }
             }

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::{ensure_some, runs};
 use crate::cli::follow::Launch;
-use crate::cli::{exit_code, output, summary};
+use crate::cli::{exit_code, output};
 use crate::error::Result;
 use crate::executor::Batch;
 use crate::model::{Failure, Limits, Run, Settings};
@@ -105,7 +105,7 @@ fn unplanned(table: &str, format: &'static str, error: &crate::error::Error) -> 
 
 fn record(service: &Service, (table, run): &(Assessment, Option<Run>)) -> Result<Json> {
     let mut record = match run {
-        Some(run) => summary::record(service, run)?,
+        Some(run) => service.record(run)?,
         None => json!({"source": table.table, "destination": null}),
     };
     record["assessment"] = json!(table);

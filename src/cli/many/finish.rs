@@ -63,7 +63,7 @@ pub async fn complete(service: &Service, pattern: &Pattern, force: bool, yes: bo
     all.extend(unconfirmed);
     ensure_some(&all, pattern, "complete")?;
     if json {
-        output::json(&as_json(&all, |checklist| Ok(json!({"status": "complete", "checklist": checklist})))?)?;
+        output::json(&as_json(&all, |checklist| Ok(json!({"state": "complete", "checklist": checklist})))?)?;
     } else {
         for (each, checklist) in all.iter().filter_map(|each| Some((each, each.done()?))) {
             output::line(format!("{} is complete", each.name()));

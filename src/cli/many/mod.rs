@@ -7,9 +7,8 @@ pub(super) mod runs;
 
 use serde_json::{Value as Json, json};
 
-use super::output;
+use super::{output, summary};
 use crate::error::{Error, Result};
-use crate::model::Failure;
 use crate::service::many::{Each, Outcome};
 
 /// An element for each table that was not passed over, with its names. `done` gives the rest.
@@ -18,7 +17,7 @@ fn as_json<T>(all: &[Each<T>], done: impl Fn(&T) -> Result<Json>) -> Result<Vec<
         let element = match &each.outcome {
             Outcome::PassedOver(_) => return None,
             Outcome::Done(result) => done(result),
-            Outcome::Refused(error) => Ok(json!({"state": "refused", "failureReason": Failure::from(error.clone())})),
+            Outcome::Refused(error) => Ok(summary::refusal(error)),
         };
         Some(element.map(|mut element| {
             (element["source"], element["destination"]) = (json!(each.source), json!(each.destination));

@@ -185,10 +185,10 @@ fn print(service: &Service, all: &[Each<Run>], json: bool) -> Result<bool> {
     };
     let rows = all.iter().filter_map(&mut row).collect::<Vec<_>>();
     if json {
-        output::json(&as_json(all, |run| summary::record(service, run))?)?;
+        output::json(&as_json(all, |run| service.record(run))?)?;
     } else if !rows.is_empty() {
         let tables = counted(rows.len() as u64, "table");
-        output::table(&["SOURCE", "DESTINATION", "STATE", "RUN", "OBJECTS", "ROWS"], rows);
+        output::table(&["SOURCE", "DESTINATION", "STATE", "TYPE", "OBJECTS", "ROWS"], rows);
         let states = states.iter().map(|(state, tables)| format!("{tables} {state}")).collect::<Vec<_>>();
         output::line(format!("{tables}: {}", states.join(", ")));
     }

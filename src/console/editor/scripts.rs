@@ -92,13 +92,7 @@ fn item(standing: &Standing) -> Item {
     if let Some(event) = last {
         notes.push(note(
             "Last",
-            format!(
-                "{} {}, by {} at {}",
-                event.direction.name(),
-                event.outcome.name(),
-                event.operator,
-                moment(event.at)
-            ),
+            format!("{} {}, by {} at {}", event.direction.name(), event.outcome.name(), event.user, moment(event.at)),
         ));
         notes.extend((!event.detail.is_empty()).then(|| Tone::Warning.note("Detail", &event.detail)));
     }
@@ -109,7 +103,7 @@ fn item(standing: &Standing) -> Item {
         (&standing.description).into(),
         Cell::state(tone.span(standing.state())),
         last.map(|event| Cell::moment(event.at)).unwrap_or_default(),
-        last.map(|event| (&event.operator).into()).unwrap_or_default(),
+        last.map(|event| (&event.user).into()).unwrap_or_default(),
     ];
     Item { key: format!("{} {}", standing.version, standing.description), cells, notes, value: () }
 }

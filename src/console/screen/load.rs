@@ -26,7 +26,7 @@ pub fn open(table: Option<&TableName>, context: &mut Context<'_>) {
     ];
     let notes = [
         ("Files", "Parquet on disk or in S3: a file, a folder or a pattern"),
-        ("Mode", "append, overwrite or overwrite-partitions"),
+        ("Mode", "append, overwrite or overwritePartitions"),
         ("Evolution", "none, additive, compatible, or rewrite the files if need be"),
         ("Write as", "parquet, avro, or register to add the files where they lie"),
         ("If missing", "fail, create, or create-required for no nulls in any column"),

@@ -11,7 +11,7 @@ use crate::console::text::{Note, capitalised, note};
 use crate::console::theme::Tone;
 use crate::error::Result;
 use crate::model::text::counted;
-use crate::model::{SourceName, State, TableName};
+use crate::model::{RunType, SourceName, State, TableName};
 use crate::service::browse::{Listed, Stand};
 
 /// What a table's stand was read after: a count of refreshes and changes, and its latest run.
@@ -54,6 +54,7 @@ impl TableRow {
             name.strip_prefix(&format!("{}:", self.listed.name.catalog)).map_or(name.clone(), str::to_owned)
         };
         match (&facts.run, &facts.destination) {
+            (Some(run), _) if run.run_type == RunType::Load => String::new(),
             (Some(run), _) if self.listed.is_iceberg() => format!("<- {}", near(run.source.to_string())),
             (Some(_), Some(destination)) if !facts.is_unmigrated() => format!("-> {}", near(destination.to_string())),
             _ => String::new(),

@@ -28,7 +28,7 @@ const TABLE: &str = "hiberg_schema_history";
 const FORMAT_VERSION: u32 = 1;
 const VERSION_KEY: &str = "hiberg.history-version";
 /// They follow `number` and `recorded_at`.
-const TEXT_COLUMNS: [&str; 7] = ["version", "description", "checksum", "direction", "outcome", "operator", "detail"];
+const TEXT_COLUMNS: [&str; 7] = ["version", "description", "checksum", "direction", "outcome", "user", "detail"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,7 +56,7 @@ pub struct Event {
     pub checksum: String,
     pub direction: Direction,
     pub outcome: Outcome,
-    pub operator: String,
+    pub user: String,
     pub at: DateTime<Utc>,
     /// Why it failed, or the warning with which it succeeded.
     pub detail: String,
@@ -143,9 +143,9 @@ impl History {
 }
 
 fn encode(number: i64, event: &Event) -> Batch {
-    let Event { version, description, checksum, direction, outcome, operator, at, detail } = event;
+    let Event { version, description, checksum, direction, outcome, user, at, detail } = event;
     let numbers = [number, at.timestamp_micros()].map(|value| Arc::new(Int64Array::from(vec![value])) as ArrayRef);
-    let texts = [version, description, checksum, direction.name(), outcome.name(), operator, detail];
+    let texts = [version, description, checksum, direction.name(), outcome.name(), user, detail];
     numbers
         .into_iter()
         .chain(texts.map(|text: &str| Arc::new(BinaryViewArray::from_iter_values([text])) as ArrayRef))
@@ -154,12 +154,12 @@ fn encode(number: i64, event: &Event) -> Batch {
 
 fn decode(batch: &Batch, row: usize) -> Option<(i64, Event)> {
     let [number, at] = [0, 1].map(|column| batch[column].as_primitive::<Int64Type>().value(row));
-    let [version, description, checksum, direction, outcome, operator, detail] = std::array::from_fn(|column| {
+    let [version, description, checksum, direction, outcome, user, detail] = std::array::from_fn(|column| {
         String::from_utf8_lossy(batch[2 + column].as_binary_view().value(row)).into_owned()
     });
     version.parse::<u64>().ok()?;
     let direction = [Direction::Upgrade, Direction::Downgrade].into_iter().find(|known| known.name() == direction)?;
     let outcome = Outcome::ALL.into_iter().find(|known| known.name() == outcome)?;
     let at = DateTime::from_timestamp_micros(at)?;
-    Some((number, Event { version, description, checksum, direction, outcome, operator, at, detail }))
+    Some((number, Event { version, description, checksum, direction, outcome, user, at, detail }))
 }

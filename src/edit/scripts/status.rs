@@ -72,7 +72,7 @@ impl Standing {
                 format!(
                     "its {} was begun by {} at {}, and has not ended",
                     event.direction.name(),
-                    event.operator,
+                    event.user,
                     moment(event.at)
                 ),
                 "Wait for that run. If it has died, check what it changed, and run again with --take-over.",

@@ -96,7 +96,7 @@ impl Service {
             _ => {}
         }
         if let Some(folder) = &folder
-            && let Some(root) = roots.iter().flatten().find(|root| location::overlap(folder, root))
+            && let Some(root) = location::overlapped_root(folder, roots.as_deref().unwrap_or_default())
         {
             let cause = format!("the destination {folder} overlaps the source at {root}");
             return Err(Error::refused(cause).hint("Give a --location outside the source."));

@@ -35,7 +35,7 @@ fn exact_row(table: &Assessment) -> [(&'static str, String); 14] {
         |of: fn(Size) -> Option<u64>| table.size.and_then(of).map(|number| number.to_string()).unwrap_or_default();
     let unknown = table.size.filter(|size| size.rows.is_none()).map(|_| UNKNOWN_WITHOUT_FOOTERS.to_owned());
     [
-        ("table", table.table.clone()),
+        ("source", table.table.clone()),
         ("format", table.format.into()),
         ("verdict", table.verdict.word().into()),
         ("objects", figure(|of| Some(of.objects))),

@@ -113,7 +113,7 @@ impl Service {
         let verifications =
             [self.last_verification(&table, Depth::Counts)?, self.last_verification(&table, Depth::Deep)?];
         let current = verifications.into_iter().flatten();
-        let current = current.filter(|done| done.snapshot_id == table.metadata().current_snapshot_id());
+        let current = current.filter(|done| done.is_current(&table));
         Ok(Some(Destination {
             verification: current.max_by_key(|done| done.at),
             migration: Migration::of(&table)?,

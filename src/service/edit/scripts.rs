@@ -95,7 +95,7 @@ impl Step {
 fn event(script: &Script, direction: Direction, outcome: Outcome, detail: String) -> Event {
     let (version, description) = (script.version.clone(), script.description.clone());
     let at = chrono::DateTime::from_timestamp_micros(chrono::Utc::now().timestamp_micros()).unwrap_or_default();
-    Event { version, description, checksum: script.checksum(), direction, outcome, operator: operator(), at, detail }
+    Event { version, description, checksum: script.checksum(), direction, outcome, user: operator(), at, detail }
 }
 
 impl Service {

@@ -15,13 +15,13 @@ pub async fn resolve(service: &Service, list: &ListFile) -> Result<Vec<Each<Want
     let (mut entries, mut others) = (BTreeMap::<String, (SourceName, Vec<&Entry>)>::new(), BTreeMap::new());
     let mut named = Vec::new();
     for entry in &list.entries {
-        let Some(pattern) = service.pattern(&entry.source).map_err(|error| list.at(entry.line, error))? else {
+        let Some(pattern) = service.pattern(&entry.source).map_err(|error| list.file.at(entry.line, error))? else {
             named.push(entry);
             continue;
         };
         let matched = match service.tables_matching(&pattern).await {
             Ok(tables) => tables.iter().map(|table| table.as_source()).collect(),
-            Err(error) => vec![Each::from_source(&pattern, Err(list.at(entry.line, error)))],
+            Err(error) => vec![Each::from_source(&pattern, Err(list.file.at(entry.line, error)))],
         };
         for each in matched {
             match each.done() {
@@ -33,11 +33,12 @@ pub async fn resolve(service: &Service, list: &ListFile) -> Result<Vec<Each<Want
         }
     }
     for entry in named {
-        let source = service.source_name(&list.resolved(&entry.source)).map_err(|error| list.at(entry.line, error))?;
+        let source =
+            service.source_name(&list.resolved(&entry.source)).map_err(|error| list.file.at(entry.line, error))?;
         others.remove(&folded(&source));
         let (source, earlier) = entries.entry(folded(&source)).or_insert((source, Vec::new()));
         if let Some(first) = earlier.iter().find(|earlier| !earlier.is_pattern()) {
-            return Err(list.wrong(entry.line, format!("{source} is listed on line {} already", first.line)));
+            return Err(list.file.wrong(entry.line, format!("{source} is listed on line {} already", first.line)));
         }
         earlier.push(entry);
     }
@@ -48,10 +49,10 @@ pub async fn resolve(service: &Service, list: &ListFile) -> Result<Vec<Each<Want
             all.push(Each::from_source(&source, Ok(Outcome::PassedOver("the list skips it".into()))));
             continue;
         }
-        let wanted = wanted(service, list, source.clone(), &entries).map_err(|error| list.at(line, error))?;
+        let wanted = wanted(service, list, source.clone(), &entries).map_err(|error| list.file.at(line, error))?;
         let destination = wanted.destination.to_string();
         if let Some(other) = taken.insert(destination.to_lowercase(), source.clone()) {
-            return Err(list.wrong(line, format!("{other} and {source} would both become {destination}")));
+            return Err(list.file.wrong(line, format!("{other} and {source} would both become {destination}")));
         }
         all.push(Each { destination: Some(destination), ..Each::from_source(&source, Ok(Outcome::Done(wanted))) });
     }

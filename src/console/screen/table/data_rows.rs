@@ -11,6 +11,7 @@ use crate::console::theme::Tone;
 use crate::model::text::{count, counted, moment, size, some_of};
 use crate::record::mark;
 use crate::service::browse::{self, Basis};
+use crate::table::is_by_hiberg;
 use crate::verify::PartitionStanding;
 
 #[derive(Clone)]
@@ -131,6 +132,7 @@ impl Row for SnapshotRow {
     fn notes(&self) -> Vec<Note> {
         let by = match self.said(mark::OPERATION).zip(self.said(mark::RUN)) {
             Some((operation, run)) => format!("hiberg's {operation} {run}"),
+            None if is_by_hiberg(&self.0) => "hiberg".into(),
             None => "another writer".into(),
         };
         let figures =

@@ -133,7 +133,7 @@ impl TableScreen {
         for (step, name) in STEPS {
             rest = canvas.put(rest, if step > Step::Plan { " > " } else { "" }, Tone::Quiet);
             // A migration can be completed without a verify.
-            let is_done = step < current && (step != Step::Verify || current != Step::Nothing);
+            let is_done = step < current && (step != Step::Verify || current != Step::Nothing || self.is_verified());
             rest = match step == current {
                 true => canvas.put(rest, &format!("[{name}]"), Tone::Strong),
                 false if is_done => canvas.put(rest, &format!("{name} ok"), Tone::Good),

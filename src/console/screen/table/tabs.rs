@@ -15,6 +15,7 @@ use crate::model::text::{counted, moment};
 use crate::plan::report::Report;
 use crate::record::mark;
 use crate::schema::{Quirks, Target};
+use crate::table::is_by_hiberg;
 
 /// The journal keeps the reports of this many of a table's runs.
 const RUNS_WITH_REPORTS: usize = 20;
@@ -93,7 +94,7 @@ pub fn history(subject: &Subject, world: &World) -> Vec<HistoryItem> {
         let ours = summary.additional_properties.get(mark::OPERATION);
         let what =
             format!("snapshot {}: {}", short_snapshot(id), ours.map_or(summary.operation.as_str(), String::as_str));
-        let by = if ours.is_some() { "hiberg" } else { "another writer" };
+        let by = if is_by_hiberg(snapshot) { "hiberg" } else { "another writer" };
         let cells = vec![
             snapshot.timestamp().map(Cell::moment).unwrap_or_default(),
             what.into(),

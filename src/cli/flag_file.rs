@@ -1,0 +1,139 @@
+//! What the TOML files of `apply` and `load --job` share: a key is a flag's name, and is parsed as that flag is.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use clap::FromArgMatches;
+use serde::de::DeserializeOwned;
+use toml::{Spanned, Value};
+
+use crate::error::{Error, Kind, Result};
+use crate::model::text;
+
+const FORMAT_VERSION: u32 = 1;
+const PATH_KEYS: [&str; 3] = ["schema", "location", "reports"];
+
+pub type Section = BTreeMap<Spanned<String>, Value>;
+/// By key, the arguments that it stands for.
+pub type Flags = BTreeMap<String, Vec<String>>;
+
+pub struct Setting {
+    pub line: usize,
+    /// In lower case, with `-` for `_`.
+    pub key: String,
+    pub value: Value,
+}
+
+pub struct FlagFile {
+    pub path: PathBuf,
+    text: String,
+    line_breaks: Vec<usize>,
+    /// The flags that keys can name.
+    parser: clap::Command,
+    /// The keys that are no flags.
+    own_keys: &'static [&'static str],
+}
+
+/// Clap's cause, without its advice about the command line.
+fn cause_of(error: &clap::Error) -> String {
+    let text = error.render().to_string();
+    let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    cause.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+impl FlagFile {
+    pub fn read<Keys: clap::Args>(path: &Path, own_keys: &'static [&'static str]) -> Result<Self> {
+        let text = text::read_typed_file(path)?;
+        let line_breaks = text.match_indices('\n').map(|(at, _)| at).collect();
+        let parser = Keys::augment_args(clap::Command::new("").no_binary_name(true).disable_help_flag(true));
+        let file = Self { path: path.into(), text, line_breaks, parser, own_keys };
+        // A newer file may have keys that this release would refuse first.
+        let version = file.parse::<toml::Table>()?.get("version").and_then(Value::as_integer);
+        match version.filter(|version| *version > FORMAT_VERSION.into()) {
+            Some(newer) => {
+                Err(Error::newer_format(path.display(), newer.try_into().unwrap_or(u32::MAX), FORMAT_VERSION))
+            }
+            None => Ok(file),
+        }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|cause| {
+            self.wrong(cause.span().map_or(1, |span| self.line_at(span.start)), cause.message().trim().into())
+        })
+    }
+
+    pub fn line_at(&self, offset: usize) -> usize {
+        self.line_breaks.partition_point(|&end| end < offset) + 1
+    }
+
+    pub fn settings(&self, section: Section) -> Result<Vec<Setting>> {
+        let mut seen = HashSet::new();
+        let setting = |(key, value): (Spanned<String>, Value)| {
+            let (line, key) = (self.line_at(key.span().start), key.get_ref().trim().to_lowercase().replace('_', "-"));
+            match seen.insert(key.clone()) {
+                true => Ok(Setting { line, key, value }),
+                false => Err(self.wrong(line, format!("`{key}` is given twice"))),
+            }
+        };
+        section.into_iter().map(setting).collect()
+    }
+
+    /// The command-line arguments that say the same.
+    pub fn arguments(&self, Setting { line, key, value }: Setting) -> Result<Vec<String>> {
+        let known = || self.parser.get_arguments().filter_map(clap::Arg::get_long);
+        if !known().any(|known| known == key) {
+            let nearest = known().chain(self.own_keys.iter().copied());
+            let nearest = nearest.min_by_key(|known| strsim::levenshtein(known, &key)).unwrap_or_default();
+            return Err(self.wrong(line, format!("there is no setting `{key}`; the nearest is `{nearest}`")));
+        }
+        let is_off = value == Value::Boolean(false);
+        let argument = |value: Value| match value {
+            Value::Boolean(_) => Ok(format!("--{key}")),
+            Value::String(path) if PATH_KEYS.contains(&key.as_str()) => Ok(format!("--{key}={}", self.beside(&path))),
+            Value::String(text) => Ok(format!("--{key}={}", text.trim())),
+            Value::Integer(number) => Ok(format!("--{key}={number}")),
+            other => Err(self.wrong(line, format!("`{key}` takes no {}", other.type_str()))),
+        };
+        let values = if let Value::Array(values) = value { values } else { vec![value] };
+        let arguments = values.into_iter().map(argument).collect::<Result<Vec<_>>>()?;
+        match self.parser.clone().try_get_matches_from(&arguments) {
+            // What a flag requires may be set elsewhere in the file.
+            Err(error) if error.kind() != clap::error::ErrorKind::MissingRequiredArgument => {
+                Err(self.wrong(line, cause_of(&error)))
+            }
+            _ => Ok(if is_off { Vec::new() } else { arguments }),
+        }
+    }
+
+    /// Each of `layers` outranks those before it.
+    pub fn combine<'a, Keys: FromArgMatches>(&self, layers: impl IntoIterator<Item = &'a Flags>) -> Result<Keys> {
+        let mut flags = Flags::new();
+        for layer in layers {
+            if layer.contains_key("codec") {
+                flags.remove("codec-level");
+            }
+            flags.extend(layer.clone());
+        }
+        let parsed = self.parser.clone().try_get_matches_from(flags.into_values().flatten());
+        parsed.and_then(|found| Keys::from_arg_matches(&found)).map_err(|error| Error::refused(cause_of(&error)))
+    }
+
+    /// A path on disk counts from the file's own folder.
+    pub fn beside(&self, path: &str) -> String {
+        match path.contains("://") {
+            true => path.into(),
+            false => self.path.parent().unwrap_or(Path::new("")).join(path).to_string_lossy().into_owned(),
+        }
+    }
+
+    /// The fault is the file's, and not the command line's.
+    pub fn at(&self, line: usize, error: Error) -> Error {
+        let kind = if error.kind == Kind::Usage { Kind::Refused } else { error.kind };
+        Error { kind, ..error.about(format!("{}, line {line}", self.path.display())) }
+    }
+
+    pub fn wrong(&self, line: usize, cause: String) -> Error {
+        self.at(line, Error::refused(cause).hint("Correct that line. No table was begun."))
+    }
+}
