@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::model::Limits;
 
 const MIB: u64 = 1 << 20;
+const MAX_THREADS: usize = 1024;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
@@ -16,7 +17,8 @@ pub struct Budget {
 impl Budget {
     pub fn new(limits: Limits) -> Self {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = limits.threads.map_or_else(cores, usize::from);
+        // A configuration and a worker's job do not pass the command line's check.
+        let threads = limits.threads.map_or_else(cores, usize::from).clamp(1, MAX_THREADS);
         let enough = (threads as u64 + 1) * 128 * MIB;
         let memory = limits.memory.unwrap_or_else(|| available_memory().map_or(enough, |total| enough.min(total / 4)));
         Self { threads, memory: memory.max(32 * MIB) }
@@ -54,4 +56,10 @@ fn kibibytes_in(file: &str, label: &str) -> Option<u64> {
     let text = std::fs::read_to_string(file).ok()?;
     let figure = text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?;
     Some(figure.parse::<u64>().ok()? * 1024)
+}
+
+#[test]
+fn threads_are_bounded_wherever_they_come_from() {
+    let threads = |given| Budget::new(Limits { threads: Some(given), ..Default::default() }).threads;
+    assert_eq!([0, 3, u16::MAX].map(threads), [1, 3, MAX_THREADS]);
 }

@@ -7,7 +7,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::Spanned;
 
+use super::line_at;
 use crate::error::Error;
+use crate::model::pasted;
 
 pub struct Document<'a> {
     pub path: &'a Path,
@@ -35,7 +37,8 @@ pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Opt
 
 impl Document<'_> {
     fn at(&self, offset: usize, cause: &str) -> Error {
-        let line = self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+        let line = line_at(self.text, offset);
+        let cause = pasted::explained_by_line(cause, self.text, line);
         Error::refused(format!("{}, line {line}: {cause}", self.path.display())).hint("Correct that line.")
     }
 

@@ -7,6 +7,7 @@ use serde::de::{Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAcces
 use serde_yaml_ng::Value;
 
 use crate::error::{Error, Result};
+use crate::model::pasted;
 use crate::model::text::read_typed_file;
 
 /// Keys are in lower case, and those of nested maps are joined with dots.
@@ -45,7 +46,7 @@ impl Definitions {
             [std::env::var_os("PYICEBERG_HOME").map(PathBuf::from), std::env::home_dir(), std::env::current_dir().ok()];
         let files = folders.into_iter().flatten().map(|folder| folder.join(".pyiceberg.yaml"));
         for file in files.filter(|file| file.is_file()) {
-            let values = scalars(&read_typed_file(&file)?).map_err(|cause| {
+            let values = checked_scalars(&read_typed_file(&file)?).map_err(|cause| {
                 Error::refused(format!("{}: {cause}", file.display()))
                     .hint("Correct it: hiberg takes catalogs from this file too.")
             })?;
@@ -67,6 +68,21 @@ impl Definitions {
 }
 
 type Scalars = Vec<(Vec<String>, String)>;
+
+fn checked_scalars(text: &str) -> Result<Scalars, String> {
+    // To YAML a no-break space or a curly quote is a letter, so it would silently become part of a key or a value.
+    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().starts_with('#')) {
+        let Some((key, value)) = line.split_once(':') else { continue };
+        let mut before_value =
+            key.chars().chain(value.chars().take_while(|c| !c.is_ascii_graphic() && !c.is_alphanumeric()));
+        if let Some(found) = before_value.find_map(pasted::described) {
+            return Err(format!("line {number} holds {found}"));
+        }
+    }
+    scalars(text).map_err(|cause| {
+        pasted::explained_by_line(&cause.to_string(), text, cause.location().map_or(0, |location| location.line()))
+    })
+}
 
 /// Each scalar exactly as it is written, with the keys that lead to it. To PyIceberg `1e5` and `0x1F` are text, so the
 /// document is read twice: once for its shape, and once asking for text wherever there is a scalar.

@@ -26,6 +26,7 @@ pub use diff::{Difference, Sign};
 pub use plan::{Plan, Subject, Subjects, TablePlan, plan};
 
 use crate::error::Error;
+use crate::model::pasted;
 
 /// An error, and the byte of the text that it is about.
 #[derive(Clone, Debug)]
@@ -51,7 +52,10 @@ impl Fault {
 
     pub fn located(self, text: &str) -> Error {
         let (line, column) = self.position(text);
-        self.error.about(format!("line {line}, column {column}"))
+        // Any space separates words, and the rest of the line may be a comment or a string.
+        let suspect = text[text.floor_char_boundary(self.at)..].chars().next().filter(|c| !c.is_whitespace());
+        Error { message: pasted::explained(&self.error.message, suspect), ..self.error }
+            .about(format!("line {line}, column {column}"))
     }
 }
 

@@ -5,6 +5,7 @@ pub mod json;
 mod load;
 mod name;
 pub mod partition_name;
+pub mod pasted;
 mod pattern;
 mod run;
 mod settings;

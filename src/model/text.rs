@@ -73,8 +73,11 @@ pub fn parse_seconds(text: &str) -> Result<u64, String> {
         .map_err(|_| format!("`{text}` is not a duration such as 10m, 120h or 5d"))
 }
 
+/// `5d` or `1h 30m`, as [`parse_seconds`] reads it.
 pub fn duration(seconds: u64) -> String {
-    humantime::format_duration(std::time::Duration::from_secs(seconds)).to_string()
+    let parts = [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    let shown = parts.iter().filter(|(amount, _)| *amount > 0).map(|(amount, unit)| format!("{amount}{unit}"));
+    if seconds == 0 { "0s".into() } else { shown.collect::<Vec<_>>().join(" ") }
 }
 
 pub fn moment(at: chrono::DateTime<chrono::Utc>) -> String {
@@ -100,22 +103,46 @@ pub fn read_typed_file(path: &Path) -> Result<String> {
     decode_typed(&bytes).map_err(|error| error.about(path.display()))
 }
 
-/// Decodes a file as editors save it: UTF-8 or UTF-16, with or without a byte order mark, with any line ending.
-pub fn decode_typed(bytes: &[u8]) -> Result<String> {
-    if bytes.len() as u64 > MAX_TYPED_FILE_BYTES {
+/// The line, counted from 1, of the byte at `offset`.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+}
+
+pub fn check_typed_size(bytes: u64) -> Result<()> {
+    if bytes > MAX_TYPED_FILE_BYTES {
         return Err(Error::refused(format!("the file is larger than {}", size(MAX_TYPED_FILE_BYTES)))
             .hint("Check that it is the right file."));
     }
+    Ok(())
+}
+
+/// Decodes a file as editors save it: UTF-8, or UTF-16 that has a byte order mark, with any line ending.
+pub fn decode_typed(bytes: &[u8]) -> Result<String> {
+    check_typed_size(bytes.len() as u64)?;
+    // What cannot be decoded becomes a NUL, which no text holds either.
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>()).ok()
+        char::decode_utf16(rest.as_chunks().0.iter().map(|&pair| unit(pair))).map(|c| c.unwrap_or('\0')).collect()
     };
-    let text = match bytes {
+    let text: String = match bytes {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec()).ok(),
+        _ => bytes
+            .utf8_chunks()
+            .flat_map(|chunk| [chunk.valid(), if chunk.invalid().is_empty() { "" } else { "\0" }])
+            .collect(),
     };
-    let text = text
-        .filter(|text| !text.contains('\0'))
-        .ok_or_else(|| Error::refused("the file is not UTF-8 text").hint("Save it as UTF-8."))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    // Windows' `copy` ends a file with Ctrl-Z.
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a').replace("\r\n", "\n").replace('\r', "\n");
+    match text.find('\0') {
+        Some(at) => Err(Error::refused(format!("the file is not UTF-8 text, at line {}", line_at(&text, at)))
+            .hint("Save it as UTF-8.")),
+        None => Ok(text),
+    }
+}
+
+#[test]
+fn a_duration_reads_back() {
+    for (seconds, shown) in [(0, "0s"), (5400, "1h 30m"), (432_000, "5d"), (400 * 86_400 + 1, "400d 1s")] {
+        assert_eq!((duration(seconds).as_str(), parse_seconds(shown)), (shown, Ok(seconds)));
+    }
 }
