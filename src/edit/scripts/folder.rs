@@ -48,6 +48,12 @@ pub fn read_folder(folder: &Path) -> Result<Vec<Script>> {
     for entry in entries {
         let path = entry.map_err(fail)?.path();
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        // Notepad adds an ending of its own, and Explorer hides it.
+        let is_saved_as_text = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("txt"));
+        if is_saved_as_text && stem.starts_with(|c: char| c.is_ascii_digit()) && stem.to_lowercase().ends_with(".sql") {
+            return Err(Error::refused(format!("{} is named like a script, but does not end in .sql", path.display()))
+                .hint(format!("Rename it to {stem}, or move it out of the folder.")));
+        }
         if stem.starts_with('.') || !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("sql")) {
             continue;
         }

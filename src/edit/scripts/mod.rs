@@ -2,6 +2,7 @@
 
 mod folder;
 mod history;
+mod marker;
 mod sections;
 mod status;
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::marker;
+use crate::edit::Fault;
 use crate::edit::sql::{Lexeme, Scope, Statement, TokenKind, lex, parse_part};
-use crate::edit::{Fault, nearest};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,36 +39,35 @@ impl Stage {
 type Section = (Direction, Stage);
 pub type Sections = BTreeMap<Section, Vec<Statement>>;
 
-/// The section that a comment on a line of its own opens.
-fn opened_by(text: &str, comment: &Lexeme) -> Result<Option<Section>, Fault> {
+/// The section that a comment opens. `open` is the one that it stands in.
+fn opened_by(text: &str, comment: &Lexeme, open: Option<Section>) -> Result<Option<Section>, Fault> {
     let before = text[..comment.range.start].trim_end_matches(|c: char| c.is_whitespace() && c != '\n');
-    let is_alone = (before.is_empty() || before.ends_with('\n')) && text[comment.range.clone()].starts_with("--");
-    if comment.kind != TokenKind::Comment || !is_alone {
+    let is_alone = before.is_empty() || before.ends_with('\n');
+    if comment.kind != TokenKind::Comment || !(is_alone || before.ends_with(';')) {
         return Ok(None);
     }
-    let word = comment.value.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase().replace(['_', ' '], "-");
-    let sections = [Direction::Upgrade, Direction::Downgrade]
+    let name = comment.value.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase().replace(['_', ' '], "-");
+    let section = [Direction::Upgrade, Direction::Downgrade]
         .into_iter()
-        .flat_map(|direction| Stage::ALL.map(|stage| (direction, stage)));
-    let sections =
-        sections.map(|(direction, stage)| (stage.name(direction), (direction, stage))).collect::<BTreeMap<_, _>>();
-    // Taken for a plain comment, a slip here would run the downgrade as a part of the upgrade.
-    let meant = match word.as_str() {
-        "up" => Some("upgrade"),
-        "down" | "rollback" | "undo" => Some("downgrade"),
-        _ => nearest(&word, sections.keys().map(String::as_str)),
-    };
-    match (sections.get(&word), meant) {
-        (None, Some(meant)) => Err(Fault::new(comment.range.start, format!("there is no section `{word}`"))
-            .hint(format!("Write `-- {meant}`, or reword the comment."))),
-        (section, _) => Ok(section.copied()),
+        .flat_map(|direction| Stage::ALL.map(|stage| (direction, stage)))
+        .find(|&(direction, stage)| stage.name(direction) == name);
+    if section.is_some() && is_alone && text[comment.range.clone()].starts_with("--") {
+        return Ok(section);
     }
+    let ends_upgrade = matches!(open, Some((Direction::Upgrade, _))) && marker::announces_a_downgrade(&comment.value);
+    let Some(direction) = marker::named_by(&comment.value).or(ends_upgrade.then_some(Direction::Downgrade)) else {
+        return Ok(None);
+    };
+    let stage = [("pre", Stage::Pre), ("post", Stage::Post)].into_iter().find(|(prefix, _)| name.starts_with(prefix));
+    let meant = stage.map_or(Stage::Main, |(_, stage)| stage).name(direction);
+    Err(Fault::new(comment.range.start, "this comment looks like a section's marker, but is not one")
+        .hint(format!("Write `-- {meant}` alone on its line, or reword the comment.")))
 }
 
 pub fn parse(text: &str, scope: &Scope) -> Result<Sections, Fault> {
     let (mut parts, mut open) = (BTreeMap::<Section, Vec<Lexeme>>::new(), None);
     for lexeme in lex(text)? {
-        if let Some(section @ (direction, stage)) = opened_by(text, &lexeme)? {
+        if let Some(section @ (direction, stage)) = opened_by(text, &lexeme, open)? {
             if parts.insert(section, Vec::new()).is_some() {
                 return Err(Fault::new(
                     lexeme.range.start,
