@@ -3,27 +3,35 @@
 use std::collections::HashSet;
 
 use iceberg::spec::{NestedField, NestedFieldRef, Schema, Type};
+use serde_json::Value;
 
 use super::hive_type::parse_columns;
 use super::tree::borrowed;
 use super::{Declared, MAX_COLUMNS, MAX_NESTING, child_path, children_of, folded, infer};
 use crate::error::{Error, Result};
-use crate::model::json;
+use crate::model::text::line_at;
+use crate::model::{json, pasted};
 
 /// A column list gets the source's partition keys added where it leaves them out, as Hive's DDL does.
 pub fn parse_given(text: &str, source: &Declared) -> Result<Schema> {
     let wrong = |cause: String| Error::refused(format!("the schema is not valid: {cause}")).hint("Correct it.");
     if text.trim_start().starts_with('{') {
         // The schema's own parser gives no position, so syntax is checked apart.
-        json::parse::<serde::de::IgnoredAny>(text.as_bytes()).map_err(|cause| wrong(cause.to_string()))?;
+        let document = json::parse::<Value>(text.as_bytes())
+            .map_err(|cause| wrong(pasted::explained_by_line(&cause.to_string(), text, cause.line())))?;
         let schema: Schema = json::parse(text.as_bytes()).map_err(|_| {
-            wrong("it is not an Iceberg schema. Each field needs a unique `id`, a `name`, `required` and an Iceberg `type`".into())
+            let rule = "Each field needs a unique `id`, a `name`, `required` and an Iceberg `type`";
+            let cause = mistake_in_type("", &document).unwrap_or_else(|| "it is not an Iceberg schema".into());
+            wrong(format!("{cause}. {rule}"))
         })?;
         check_fields(schema.as_struct().fields()).map_err(wrong)?;
         return Ok(schema);
     }
-    let columns = parse_columns(text)
-        .map_err(|(cause, at)| wrong(format!("line {}: {cause}", text[..at].trim_end().matches('\n').count() + 1)))?;
+    let columns = parse_columns(text).map_err(|(cause, at)| {
+        let line = line_at(text, text[..at].trim_end().len());
+        let suspects = text.lines().nth(line - 1).unwrap_or_default().chars().filter(|c| !c.is_whitespace());
+        wrong(format!("line {line}: {}", pasted::explained(&cause, suspects)))
+    })?;
     if columns.is_empty() {
         return Err(wrong("it has no columns".into()));
     }
@@ -35,6 +43,25 @@ pub fn parse_given(text: &str, source: &Declared) -> Result<Schema> {
     }
     check_fields(&inferred.fields).map_err(wrong)?;
     Schema::builder().with_fields(inferred.fields).build().map_err(|cause| wrong(cause.message().into()))
+}
+
+/// The first field at or below `path` that Iceberg's parser cannot take, which that parser does not name.
+fn mistake_in_type(path: &str, given: &Value) -> Option<String> {
+    if given.is_string() {
+        let is_known = serde_json::from_value::<Type>(given.clone()).is_ok();
+        return (!is_known)
+            .then(|| format!("{path} has the type {given}, and Iceberg's are such as \"long\" and \"string\""));
+    }
+    let in_field = |field: &Value| {
+        let path = child_path(path, field.get("name")?.as_str()?);
+        match ["id", "required", "type"].into_iter().find(|key| field.get(key).is_none()) {
+            Some(key) => Some(format!("{path} has no `{key}`")),
+            None => mistake_in_type(&path, &field["type"]),
+        }
+    };
+    let in_part = |part| mistake_in_type(&child_path(path, part), given.get(part)?);
+    let mut fields = given["fields"].as_array().into_iter().flatten();
+    fields.find_map(in_field).or_else(|| ["element", "key", "value"].into_iter().find_map(in_part))
 }
 
 /// Refuses what no file could be fitted to, or written as.

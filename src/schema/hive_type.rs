@@ -1,13 +1,14 @@
 //! Parses Hive's type names and column lists. Iceberg's type names are accepted beside them.
 
 use super::{Field, Leaf, MAX_NESTING, SourceType, TimeUnit};
+use crate::model::pasted;
 
 /// A cause, and the byte at which it was found.
 pub type ParseError = (String, usize);
 
 /// A declared type. Text that is no type comes back as [`Leaf::Unsupported`], so that only its column is blocked.
 pub fn parse_type(text: &str) -> SourceType {
-    let mut parser = Parser { text, at: 0 };
+    let mut parser = Parser { text, at: 0, is_typed: false };
     let parsed = parser.source_type(0).and_then(|parsed| parser.end().map(|()| parsed));
     parsed.unwrap_or_else(|(cause, _)| {
         let shown = text.trim().chars().take(60).collect::<String>();
@@ -17,13 +18,16 @@ pub fn parse_type(text: &str) -> SourceType {
 
 /// The type with which `text` begins, and its length.
 pub fn parse_leading_type(text: &str) -> Result<(SourceType, usize), ParseError> {
-    let mut parser = Parser { text, at: 0 };
+    let mut parser = Parser { text, at: 0, is_typed: true };
     parser.source_type(0).map(|parsed| (parsed, parser.at))
 }
 
 /// `name type [NOT NULL] [COMMENT '…']`, separated by commas or line ends, with or without parentheses around all.
 pub fn parse_columns(text: &str) -> Result<Vec<Field>, ParseError> {
-    let mut parser = Parser { text, at: 0 };
+    let mut parser = Parser { text, at: 0, is_typed: true };
+    if ["table", "external", "or", "temporary"].iter().any(|second| parser.take_words(&["create", second])) {
+        return parser.fail("only the list of columns is wanted, without the CREATE TABLE around it");
+    }
     let enclosed = parser.take("(");
     let mut columns = Vec::new();
     while !matches!(parser.peek(), None | Some(')' | ';')) {
@@ -35,13 +39,17 @@ pub fn parse_columns(text: &str) -> Result<Vec<Field>, ParseError> {
     if enclosed {
         parser.expect(")")?;
     }
-    parser.take(";");
+    if parser.take(";") && !enclosed && parser.peek().is_some() {
+        return parser.fail("columns are separated by commas or line ends, and `;` ends the list");
+    }
     parser.end().map(|()| columns)
 }
 
 struct Parser<'a> {
     text: &'a str,
     at: usize,
+    /// By a person. In a catalog's types, an unquoted name may hold anything.
+    is_typed: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -76,7 +84,7 @@ impl<'a> Parser<'a> {
     fn end(&mut self) -> Result<(), ParseError> {
         match self.peek() {
             None => Ok(()),
-            Some(c) => self.fail(format!("unexpected `{c}`")),
+            Some(c) => Err((format!("unexpected `{c}`"), self.at + c.len_utf8())),
         }
     }
 
@@ -115,10 +123,23 @@ impl<'a> Parser<'a> {
         self.fail(format!("a {quote} is never closed"))
     }
 
+    /// A name that only looks like a source's column would leave that column's values behind.
+    fn unquoted(&mut self, ends: impl Fn(char) -> bool) -> Result<&'a str, ParseError> {
+        let name = self.until(ends).trim_end();
+        let stray = |c: char| match c {
+            '\'' | '"' | '`' | '[' | ']' => Some(format!("U+{:04X}, a {c}", u32::from(c))),
+            _ => pasted::described(c),
+        };
+        match name.chars().filter(|_| self.is_typed).find_map(stray) {
+            Some(found) => self.fail(format!("a name holds {found}: remove that, or put the name in backticks")),
+            None => Ok(name),
+        }
+    }
+
     fn name(&mut self, ends: impl Fn(char) -> bool) -> Result<String, ParseError> {
         let name = match self.peek() {
             Some(quote @ ('`' | '"')) => self.quoted(quote)?,
-            _ => self.until(ends).trim_end().to_owned(),
+            _ => self.unquoted(ends)?.to_owned(),
         };
         if name.is_empty() { self.fail("expected a name") } else { Ok(name) }
     }
@@ -210,6 +231,7 @@ impl<'a> Parser<'a> {
             ("char", &[length]) => Leaf::Char(length),
             ("binary" | "varbinary", []) => Leaf::Bytes,
             ("fixed", &[length @ 1..=65_536]) => Leaf::Fixed(length),
+            ("fixed", [_]) => return self.fail("`fixed` needs a length of 1 to 65,536"),
             ("uuid", []) => Leaf::Uuid,
             ("date", []) => Leaf::Date,
             ("time", []) => Leaf::Time(TimeUnit::Micros),
