@@ -1,7 +1,9 @@
 """Iceberg REST catalogs: SeaweedFS's own, and the same behind a front that adds what it lacks."""
 
+import base64
 import contextlib
 import itertools
+import ssl
 import time
 import uuid
 
@@ -16,6 +18,7 @@ from support.rest import CLIENT_SECRET, Front, is_commit
 from support.sources import SHOP_ROWS, parquet
 
 OAUTH = 'client-id = "mover"\nclient-secret = "env:MOVER_SECRET"\n'
+TLS = 'ca-bundle = "~/authority.pem"\nclient-certificate = "~/public.crt"\nclient-key = "file:~/private.key"\n'
 
 
 @pytest.fixture
@@ -53,6 +56,35 @@ def test_a_migration_from_start_to_complete(rest):
     assert rest.dest.stored() == rest.dest.referenced()
     rest.dest.load().append(pa.table({"id": [7], "shop": pa.array([4], pa.int32())}))
     rest.dest.holds([*rows, (7, 4)])
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "utf-8-sig", "utf-16"])
+def test_tls_with_a_private_authority_and_a_client_certificate(rest, front, hiberg, encoding):
+    front.require_tls(hiberg.folder)
+    for file in (hiberg.folder / name for name in ("authority.pem", "public.crt", "private.key")):
+        file.write_text(file.read_text(), encoding, newline="\r\n")
+    hiberg.configure(front.entry + OAUTH + TLS)
+    rest.start()
+    rest.dest.holds(SHOP_ROWS)
+
+
+@pytest.mark.parametrize("spoil", [ssl.PEM_cert_to_DER_cert, lambda _: b"<html>"], ids=["DER", "no certificate"])
+@pytest.mark.parametrize("name", ["authority.pem", "public.crt"])
+def test_a_certificate_that_is_not_pem_is_named(rest, front, hiberg, name, spoil):
+    front.require_tls(hiberg.folder)
+    (hiberg.folder / name).write_bytes(spoil((hiberg.folder / name).read_text()))
+    hiberg.configure(front.entry + OAUTH + TLS)
+    said = rest.run("start", exits=1).stderr
+    assert name in said and "PEM" in said
+
+
+def test_a_username_and_a_password(rest, front, hiberg):
+    front.tokens.add("Basic " + base64.b64encode(f"mover:{CLIENT_SECRET}".encode()).decode())
+    hiberg.configure(front.entry + 'username = "mover"\npassword = "env:MOVER_SECRET"')
+    rest.start()
+    rest.dest.holds(SHOP_ROWS)
+    hiberg.env["MOVER_SECRET"] = "wrong"
+    assert "401" in rest.run("sync", exits=1).stderr
 
 
 def test_files_have_the_field_ids_that_the_server_gave(rest):

@@ -1,6 +1,7 @@
 """What SeaweedFS's REST catalog lacks, in front of it: OAuth2, a prefix, paging and vended credentials."""
 
 import json
+import ssl
 import time
 import uuid
 from urllib.parse import parse_qs, unquote
@@ -13,6 +14,7 @@ from pyiceberg.table import CommitTableRequest
 
 from .destination import Destination
 from .proxy import Answer, Call, Proxy
+from .servers import _write_certificates
 
 CLIENT_SECRET = "dummy-client-secret-never-shown"
 
@@ -67,6 +69,14 @@ class Front(Proxy):
         super().__init__(seaweed.rest_url)
         self.seaweed, self.warehouse, self.store, self.tokens = seaweed, warehouse, VendedStore(seaweed), set()
         self.entry = f'[catalogs.rest]\ntype = "rest"\nuri = "{self.url}"\nwarehouse = "{warehouse}"\n'
+
+    def require_tls(self, folder):
+        """Writes `authority.pem`, and `public.crt` and `private.key`, which a client must present too."""
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=_write_certificates(folder))
+        context.load_cert_chain(folder / "public.crt", folder / "private.key")
+        context.verify_mode, context.verify_flags = ssl.CERT_REQUIRED, ssl.VERIFY_DEFAULT
+        self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self.entry = self.entry.replace("http://", "https://")
 
     def close(self):
         self.store.close()

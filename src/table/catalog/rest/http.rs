@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::config::{CatalogConfig, Secret, expanded};
+use crate::config::{CatalogConfig, expanded};
 use crate::error::{Error, Kind, Result};
+use crate::model::text::{decode_typed, read_typed_file};
 use crate::store::Attempt;
 
 const MAX_REPLY_BYTES: usize = 256 << 20;
 const SHOWN_CHARACTERS: usize = 400;
+const PEM_HINT: &str = "Give a PEM file. `openssl x509 -inform der -in FILE` makes one of a certificate in DER.";
 const NETWORK_HINT: &str = "Check the network and the catalog's `uri`, then try again.";
 
 pub async fn client(settings: &CatalogConfig) -> Result<reqwest::Client> {
@@ -24,18 +26,29 @@ pub async fn client(settings: &CatalogConfig) -> Result<reqwest::Client> {
         // A redirect would take the secrets along, and would turn a commit into a GET.
         .redirect(reqwest::redirect::Policy::none());
     if let Some(path) = &settings.ca_bundle {
-        let bundle = std::fs::read(expanded(path)).map_err(|cause| Error::io(path, cause).about("ca-bundle"))?;
-        let authorities = reqwest::Certificate::from_pem_bundle(&bundle).map_err(unusable)?;
+        let bundle = certificates("ca-bundle", path)?;
+        let authorities = reqwest::Certificate::from_pem_bundle(bundle.as_bytes()).map_err(unusable)?;
         client = authorities.into_iter().fold(client, reqwest::ClientBuilder::add_root_certificate);
     }
     if let Some(path) = &settings.client_certificate {
-        let mut pem = Secret::File(path.clone()).bytes("client-certificate").await?;
+        let mut pem = certificates("client-certificate", path)?;
         if let Some(key) = &settings.client_key {
-            pem = [pem, key.bytes("client-key").await?].join(&b'\n');
+            let key = decode_typed(&key.bytes("client-key").await?);
+            pem = [pem, key.map_err(|error| error.about("client-key").hint("Give the key in PEM."))?].join("\n");
         }
-        client = client.identity(reqwest::Identity::from_pem(&pem).map_err(unusable)?);
+        client = client.identity(reqwest::Identity::from_pem(pem.as_bytes()).map_err(unusable)?);
     }
     client.build().map_err(unusable)
+}
+
+/// The text of a PEM file. Its parser passes over whatever it does not know, even if that is everything.
+fn certificates(setting: &str, path: &str) -> Result<String> {
+    match read_typed_file(&expanded(path)) {
+        Ok(pem) if pem.lines().any(|line| line.starts_with("-----BEGIN CERTIFICATE-----")) => Ok(pem),
+        Ok(_) => Err(Error::refused(format!("{setting}: {path} holds no certificate")).hint(PEM_HINT)),
+        Err(error) if error.kind == Kind::Refused => Err(error.about(setting).hint(PEM_HINT)),
+        Err(error) => Err(error.about(setting)),
+    }
 }
 
 fn deepest(error: &(dyn std::error::Error + 'static)) -> String {
