@@ -15,13 +15,16 @@ use crate::schema::{Physical, Value};
 /// The characters or bytes of a bound that a manifest keeps, as Iceberg does by default, and that a footer keeps.
 const MANIFEST_BOUND: usize = 16;
 const FOOTER_BOUND: usize = 64;
+/// One character more than any bound can hold. So a value that is cut to this has the bounds of the whole value, and
+/// equals none of them. Cutting also keeps the order of values.
+const KEPT_BYTES: usize = 4 * (FOOTER_BOUND + 1);
 
 #[derive(Clone, Debug, Default)]
 pub struct Metrics {
     /// Values that are not null.
     pub present: u64,
     pub nans: u64,
-    /// The least and the greatest value other than NaN, as they are in memory.
+    /// The least and the greatest value other than NaN, as they are in memory, up to `KEPT_BYTES`.
     extremes: Option<(Value, Value)>,
 }
 
@@ -59,7 +62,7 @@ impl Metrics {
             };
             numbers.map(|value| (value, value)).reduce(widen).unzip()
         };
-        let bytes = |bytes: &[u8]| Value::Bytes(bytes.into());
+        let bytes = |bytes: &[u8]| Value::Bytes(bytes[..bytes.len().min(KEPT_BYTES)].into());
         let extremes = match values.data_type() {
             DataType::Boolean => {
                 pair(min_boolean(values.as_boolean()), max_boolean(values.as_boolean()), Value::Boolean)
@@ -227,6 +230,22 @@ fn cut<T: Copy>(
     greatest.truncate(length);
     let raised = std::iter::from_fn(|| greatest.pop()).find_map(next);
     [Some(least), raised.map(|last| [greatest, vec![last]].concat())]
+}
+
+#[test]
+fn a_long_value_is_not_kept_and_has_the_same_bounds() {
+    for (unit, length) in ["a", "é", "€", "\u{10ffff}"].into_iter().flat_map(|unit| (60..300).map(move |n| (unit, n)))
+    {
+        let [least, greatest] = ["", "\u{10fffe}"].map(|lead| format!("{lead}{}", unit.repeat(length)).into_bytes());
+        let (least, greatest) = (least.clone().min(greatest.clone()), least.max(greatest));
+        let values: ArrayRef = std::sync::Arc::new(BinaryViewArray::from_iter_values([&least, &greatest]));
+        let kept = Metrics::of_leaf(&values);
+        let whole = Metrics { present: 2, ..Metrics::between((Value::Bytes(least), Value::Bytes(greatest))) };
+        assert!(matches!(&kept.extremes, Some((_, Value::Bytes(bytes))) if bytes.len() <= KEPT_BYTES));
+        for of in [PrimitiveType::String, PrimitiveType::Binary] {
+            assert_eq!((kept.bounds(&of), kept.statistics(&of, 2)), (whole.bounds(&of), whole.statistics(&of, 2)));
+        }
+    }
 }
 
 #[test]
