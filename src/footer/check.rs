@@ -38,7 +38,7 @@ pub fn footer_length(tail: &[u8], size: u64) -> Result<usize> {
     }
     if length > MAX_FOOTER_BYTES {
         let message =
-            format!("the footer is {}, and the limit is {}", text::size(length), text::size(MAX_FOOTER_BYTES));
+            format!("the footer has {} bytes, and the limit is {}", text::count(length), text::size(MAX_FOOTER_BYTES));
         return Err(Error::new(Kind::Unsupported, message));
     }
     Ok(length as usize)
@@ -55,7 +55,7 @@ pub fn chunk_range(chunk: &ColumnChunkMetaData) -> Range<u64> {
 pub fn check_row_groups(metadata: &ParquetMetaData, data_end: u64) -> Result<u64> {
     let mut rows = 0;
     for group in metadata.row_groups().iter().filter(|group| group.num_rows() != 0) {
-        if !(0..=MAX_ROW_GROUP_ROWS).contains(&group.num_rows()) || group.columns().is_empty() {
+        if group.num_rows() < 0 || group.columns().is_empty() {
             return Err(corrupt(format!("a row group claims {} rows", group.num_rows())));
         }
         for chunk in group.columns() {
@@ -81,6 +81,14 @@ pub fn check_row_groups(metadata: &ParquetMetaData, data_end: u64) -> Result<u64
             } else if flat && chunk.num_values() < group.num_rows() {
                 return Err(corrupt(format!("column {column} has fewer values than its row group has rows")));
             }
+        }
+        // Only now, when the columns bear the count out, is it no damage.
+        if group.num_rows() > MAX_ROW_GROUP_ROWS {
+            let [found, limit] = [group.num_rows(), MAX_ROW_GROUP_ROWS].map(|rows| text::count(rows as u64));
+            return Err(Error::new(
+                Kind::Unsupported,
+                format!("a row group has {found} rows, and the limit is {limit}"),
+            ));
         }
         rows += group.num_rows() as u64;
     }

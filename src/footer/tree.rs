@@ -21,6 +21,13 @@ pub fn file_schema(descriptor: &SchemaDescriptor) -> Result<FileSchema> {
             ParquetPhysical::BYTE_ARRAY => Physical::Bytes,
             ParquetPhysical::FIXED_LEN_BYTE_ARRAY => match column.type_length() {
                 length @ 1..=65_536 => Physical::Fixed(length as u32),
+                length @ 65_537.. => {
+                    let cause = format!(
+                        "column {} has a fixed length of {length} bytes, and the limit is 65,536",
+                        column.path()
+                    );
+                    return Err(Error::new(Kind::Unsupported, cause));
+                }
                 length => return Err(corrupt(format!("column {} claims a length of {length}", column.path()))),
             },
         })

@@ -6,14 +6,20 @@ use iceberg::spec::PrimitiveType;
 use regex::Regex;
 use sqlparser::ast::{BinaryOperator, Expr, InTarget, UnaryOperator, Value as Literal};
 use sqlparser::dialect::GenericDialect;
-use sqlparser::parser::Parser;
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
 use crate::error::{Error, Result};
 use crate::model::partition_name::NULL_VALUE;
+use crate::model::pasted;
 use crate::schema::{Field, Value, folded, natural};
 
 const MAX_LENGTH: usize = 64 << 10;
+/// Of parentheses and `NOT`.
+const MAX_DEPTH: usize = 50;
+/// The parser also counts the `OR` and the `AND` on each level, and a few levels for a comparison.
+const PARSER_DEPTH: usize = 3 * MAX_DEPTH + 10;
 
 pub struct Filter {
     condition: Condition,
@@ -41,11 +47,21 @@ impl Filter {
             if text.len() > MAX_LENGTH {
                 return Err(format!("it is longer than {MAX_LENGTH} bytes"));
             }
-            let mut parser = Parser::new(&GenericDialect).try_with_sql(text).map_err(|cause| cause.to_string())?;
-            let expression = parser.parse_expr().map_err(|cause| cause.to_string())?;
+            let unreadable = |cause| match cause {
+                ParserError::RecursionLimitExceeded => too_deep(),
+                cause => pasted::explained(&abridged(cause), text.chars().filter(|c| !c.is_whitespace())),
+            };
+            if depth(Parser::new(&GenericDialect).try_with_sql(text).map_err(unreadable)?) > MAX_DEPTH {
+                return Err(too_deep());
+            }
+            let mut parser = Parser::new(&GenericDialect)
+                .with_recursion_limit(PARSER_DEPTH)
+                .try_with_sql(text)
+                .map_err(unreadable)?;
+            let expression = parser.parse_expr().map_err(unreadable)?;
             match parser.peek_token().token {
                 Token::EOF => condition(&expression, keys),
-                token => Err(format!("unexpected `{token}`")),
+                token => Err(format!("unexpected `{}`", abridged(token))),
             }
         };
         let wrong = |cause| {
@@ -90,10 +106,43 @@ impl Condition {
     }
 }
 
+/// Counted on the tokens, because at its own limit the parser takes a `NOT` for a name and reports something else.
+fn depth(mut tokens: Parser) -> usize {
+    let (mut depth, mut deepest, mut expects_condition) = (0, 0, true);
+    // The depth just inside each open parenthesis.
+    let mut open = Vec::new();
+    loop {
+        let token = tokens.next_token().token;
+        let keyword = if let Token::Word(word) = &token { word.keyword } else { Keyword::NoKeyword };
+        match (token, keyword) {
+            (Token::EOF, _) => return deepest,
+            (Token::LParen, _) => {
+                depth += usize::from(expects_condition);
+                open.push(depth);
+            }
+            (Token::RParen, _) => open.truncate(open.len().saturating_sub(1)),
+            (_, Keyword::NOT) => depth += usize::from(expects_condition),
+            (_, Keyword::AND | Keyword::OR) => (depth, expects_condition) = (open.last().copied().unwrap_or(0), true),
+            _ => expects_condition = false,
+        }
+        deepest = deepest.max(depth);
+    }
+}
+
+fn too_deep() -> String {
+    format!("it is nested deeper than {MAX_DEPTH} levels")
+}
+
+fn abridged(part: impl ToString) -> String {
+    const SHOWN_CHARACTERS: usize = 120;
+    let text = part.to_string();
+    text.char_indices().nth(SHOWN_CHARACTERS).map(|(end, _)| format!("{}…", &text[..end])).unwrap_or(text)
+}
+
 fn key(expression: &Expr, keys: &[Field]) -> Result<Key, String> {
     let names = || keys.iter().map(|key| key.name.as_str()).collect::<Vec<_>>().join(", ");
     let Expr::Identifier(name) = expression else {
-        return Err(format!("expected a partition key, and found `{expression}`"));
+        return Err(format!("expected a partition key, and found `{}`", abridged(expression)));
     };
     let position = keys.iter().position(|key| folded(&key.name) == folded(&name.value));
     let position =
@@ -118,7 +167,7 @@ fn literal(expression: &Expr) -> Result<(String, bool), String> {
         }
         _ => None,
     };
-    found.ok_or_else(|| format!("expected a number or a value in single quotes, and found `{expression}`"))
+    found.ok_or_else(|| format!("expected a number or a value in single quotes, and found `{}`", abridged(expression)))
 }
 
 fn compare(left: &Expr, holds: fn(Ordering) -> bool, right: &Expr, keys: &[Field]) -> Result<Condition, String> {

@@ -7,7 +7,7 @@ use super::entry::{Column, Entry};
 use super::names::{is_data, refuse_table_formats};
 use super::{LISTINGS_AT_ONCE, Located};
 use crate::error::{Error, Kind, Result};
-use crate::model::{partition_name, text};
+use crate::model::{Object, partition_name, pasted, text};
 use crate::schema::folded;
 use crate::store::location::{Place, last_segment};
 use crate::store::{Scope, Store};
@@ -33,9 +33,11 @@ pub async fn entry(store: &Store, uri: &str, known_keys: Option<&[String]>) -> R
             .hint("Check the path: it names the table's folder, not a file."));
     }
     refuse_table_formats(&top)?;
-    let mut entry = match top.objects.iter().find(|object| last_segment(&object.uri) == DEFINITION_FILE) {
+    let mut entry = match find_definition(&top.objects)? {
         Some(definition) => {
-            parse_definition(&store.get(&definition.uri).await?).map_err(|error| error.about(DEFINITION_FILE))?
+            let named = |error: Error| error.about(last_segment(&definition.uri));
+            text::check_typed_size(definition.size).map_err(named)?;
+            parse_definition(&store.get(&definition.uri).await?).map_err(named)?
         }
         None => {
             let keys = match known_keys {
@@ -50,6 +52,24 @@ pub async fn entry(store: &Store, uri: &str, known_keys: Option<&[String]>) -> R
     Ok(entry)
 }
 
+fn find_definition(objects: &[Object]) -> Result<Option<&Object>> {
+    let find = |name: &str| {
+        let alike = objects.iter().filter(|object| last_segment(&object.uri).eq_ignore_ascii_case(name));
+        alike.min_by_key(|object| last_segment(&object.uri) != name)
+    };
+    // Notepad adds an ending of its own, and Explorer hides it.
+    match (
+        find(DEFINITION_FILE),
+        [".txt", ".json"].iter().find_map(|ending| find(&format!("{DEFINITION_FILE}{ending}"))),
+    ) {
+        (None, Some(misnamed)) => {
+            Err(Error::refused(format!("{} is not read under that name", last_segment(&misnamed.uri)))
+                .hint(format!("Rename it to {DEFINITION_FILE}, or move it out of the folder.")))
+        }
+        (definition, _) => Ok(definition),
+    }
+}
+
 fn parse_definition(bytes: &[u8]) -> Result<Entry> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
@@ -60,7 +80,7 @@ fn parse_definition(bytes: &[u8]) -> Result<Entry> {
     let wrong = |cause: String| Error::refused(cause).hint("Save the output of `aws glue get-table` in it.");
     let parsed = serde_json::from_str(&text)
         .and_then(|reply: Reply| reply.table.map_or_else(|| serde_json::from_str(&text), Ok));
-    match parsed.map_err(|cause| wrong(cause.to_string()))? {
+    match parsed.map_err(|cause| wrong(pasted::explained_by_line(&cause.to_string(), &text, cause.line())))? {
         entry if entry.storage_descriptor.columns.is_empty() && entry.parameters.is_empty() => {
             Err(wrong("it declares no StorageDescriptor.Columns".into()))
         }
@@ -85,8 +105,15 @@ async fn find_keys(store: &Store, root: &str) -> Result<Vec<String>> {
         if listing.objects.iter().any(is_data) {
             pending.push(Visit::Settle(keys.clone()));
         }
-        for folder in listing.folders.into_iter().rev().filter(|_| keys.len() < MAX_KEYS) {
+        for folder in listing.folders.into_iter().rev() {
             if let Some((key, _)) = key_and_value(last_segment(&folder)) {
+                if keys.len() == MAX_KEYS {
+                    return Err(Error::new(
+                        Kind::Unsupported,
+                        format!("{folder} has more than {MAX_KEYS} partition keys"),
+                    )
+                    .hint("Name a folder further down as the table."));
+                }
                 pending.push(Visit::Enter(folder, [&keys[..], &[key]].concat()));
             }
         }

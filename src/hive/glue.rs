@@ -28,7 +28,7 @@ impl GlueTable {
 
     /// The entry, and the table that it belongs to once resource links are followed.
     pub async fn resolve(mut self) -> Result<(Entry, Self)> {
-        for _ in 0..MAX_LINKS {
+        for _ in 0..=MAX_LINKS {
             let table = self.aws.get_table(&self.database, &self.name).await?;
             let Some(link) = table.target_table() else {
                 return Ok((Entry::from(&table), self));
@@ -39,8 +39,8 @@ impl GlueTable {
                 name: link.name().unwrap_or(&self.name).into(),
             };
         }
-        Err(Error::new(Kind::Unsupported, "its resource links go round in a circle")
-            .hint("Name the table that holds the data."))
+        let cause = format!("it leads through more than {MAX_LINKS} resource links, or they go round in a circle");
+        Err(Error::new(Kind::Unsupported, cause).hint("Name the table that holds the data."))
     }
 
     pub(super) async fn partitions(&self) -> Result<Vec<Registered>> {

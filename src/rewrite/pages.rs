@@ -10,9 +10,9 @@ use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 
-use crate::error::Error;
+use crate::error::{Error, Kind};
 use crate::footer::{Footer, chunk_range, page_size};
-use crate::model::{Object, locked};
+use crate::model::{Object, locked, text};
 use crate::store::Store;
 
 /// The most that one page may hold once it is decompressed.
@@ -45,7 +45,7 @@ impl Data {
 pub struct Tap {
     /// The decompressed pages read so far, each with its leaf's position in the column.
     pub pages: Option<Vec<(usize, Page)>>,
-    /// A failed download. The decoder would report it as damage, which a policy may skip.
+    /// A failed download or a limit that was passed. The decoder would report either as damage.
     pub failure: Option<Error>,
 }
 
@@ -71,7 +71,7 @@ impl RowGroups for Column<'_> {
             end: range.end,
             header_was_read: Mutex::new(false),
             // Some writers understate the chunk's size, so a page of ordinary size is always let through.
-            largest_page: (chunk.uncompressed_size() as u64).clamp(16 << 20, MAX_PAGE_BYTES),
+            largest_page: (chunk.uncompressed_size() as u64).max(16 << 20),
             data: self.data.clone(),
             tap: self.tap.clone(),
         });
@@ -203,12 +203,17 @@ impl ChunkReader for Chunk {
     fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
         let bytes = self.from(start, HEADER_BYTES.min(self.end.saturating_sub(start)))?;
         let mut header_was_read = locked(&self.header_was_read);
-        if !std::mem::replace(&mut *header_was_read, true)
-            && page_size(&bytes).is_none_or(|size| size > self.largest_page)
-        {
-            return Err(ParquetError::General(
-                "a page's header is unreadable, or claims more bytes than its column has or than 512 MiB".into(),
-            ));
+        if std::mem::replace(&mut *header_was_read, true) {
+            return Ok(bytes.reader());
+        }
+        let size = page_size(&bytes).filter(|&size| size <= self.largest_page).ok_or_else(|| {
+            ParquetError::General("a page's header is unreadable, or claims more bytes than its column has".into())
+        })?;
+        if size > MAX_PAGE_BYTES {
+            let cause =
+                format!("a page has {} bytes, and the limit is {}", text::count(size), text::size(MAX_PAGE_BYTES));
+            locked(&self.tap).failure = Some(Error::new(Kind::Unsupported, &cause));
+            return Err(ParquetError::General(cause));
         }
         Ok(bytes.reader())
     }

@@ -2,11 +2,13 @@
 
 import os
 import resource
+import struct
 
 import pyarrow as pa
 import pytest
 
-from support.handmade import handmade
+from support.handmade import Long, _thrift, handmade
+from support.proxy import amend
 
 MIB = 1 << 20
 CREATE = "CREATE TABLE local:lake.events (id bigint);\n"
@@ -131,6 +133,54 @@ def test_a_longer_fixed_length_value_is_told_the_limit(local, place):
     assert "65,536" in detail or "64 KiB" in detail
 
 
+def claiming(rows=1, page_bytes=8):
+    """A file of one value whose footer and page agree on sizes that would take long to write."""
+    page = _thrift({1: 0, 2: page_bytes, 3: 8, 5: {1: 1, 2: 0, 3: 3, 4: 3}})[1] + bytes(8)
+    rows, size, start = Long(rows), Long(page_bytes + len(page)), Long(4)
+    chunk = {2: start, 3: {1: 2, 2: [0], 3: ["id"], 4: 1, 5: rows, 6: size, 7: Long(len(page)), 9: start}}
+    schema = [{4: "schema", 5: 1}, {1: 2, 3: 0, 4: "id"}]
+    footer = _thrift({1: 1, 2: schema, 3: rows, 4: [{1: [chunk], 2: size, 3: rows}]})[1]
+    return b"PAR1" + page + footer + struct.pack("<I", len(footer)) + b"PAR1"
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (lambda: claiming(rows=2**31), "2,147,483,648 rows, and the limit is 2,147,483,647"),
+        (lambda: claiming(page_bytes=512 * MIB + 1), "536,870,913 bytes, and the limit is 512"),
+        (
+            lambda: bytes(128 * MIB + 5) + struct.pack("<I", 128 * MIB + 1) + b"PAR1",
+            "134,217,729 bytes, and the limit is 128",
+        ),
+    ],
+    ids=["row group", "page", "footer"],
+)
+def test_a_file_past_a_limit_is_not_called_damaged(local, content, said):
+    local.source.declare({"id": "bigint"})
+    local.source.write("a", content())
+    detail = local.ends("failed", "start")["failureReason"]["detail"]
+    local.source.delete("a")
+    assert said in detail and "damaged" not in detail
+
+
+def test_four_resource_links_are_followed(aws_shops):
+    database = aws_shops.source.database
+    for number in range(1, 6):
+        name, target = f"link{number}", f"link{number - 1}" if number > 1 else "events"
+        link = {"Name": name, "TargetTable": {"DatabaseName": database, "Name": target}}
+        aws_shops.source.sibling(name).declare({})
+        answer = amend(lambda found, link=link: found.update(Table=link))
+        aws_shops.proxy.on("GetTable", answer, lambda call, name=name: call.arguments["Name"] == name)
+    aws_shops.source.name = f"glue:{database}.link4"
+    aws_shops.ends("succeeded", "plan")
+    aws_shops.source.name = f"glue:{database}.link5"
+    assert "more than 4 resource links" in aws_shops.fails("sourceNotSupported", "plan")
+
+
+def test_a_long_condition_is_not_repeated_in_its_error(shops):
+    assert len(shops.fails("tableCompatibilityReport", "plan", "--partitions", "shop=1" + "+1" * 30_000)) < 500
+
+
 def test_a_condition_has_64_kib(shops):
     condition = "shop = 1" + " OR shop = 7" * 5000
     assert "longer than" in shops.fails("tableCompatibilityReport", "plan", "--partitions", condition.ljust(65_537))
@@ -138,14 +188,18 @@ def test_a_condition_has_64_kib(shops):
     shops.dest.holds([(10, 1), (11, 1)])
 
 
-@pytest.mark.parametrize(("opening", "closing"), [("(", ")"), ("NOT ", "")], ids=["parentheses", "NOT"])
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [("(", ")"), ("NOT ", ""), ("shop = 7 OR shop = 1 AND (", ")")],
+    ids=["parentheses", "NOT", "mixed"],
+)
 def test_a_condition_nests_50_levels(shops, opening, closing):
     def condition(depth):
         return "--partitions", opening * depth + "shop = 1" + closing * depth
 
     shops.start(*condition(50))
     shops.dest.holds([(10, 1), (11, 1)])
-    for depth in (51, 10_000):
+    for depth in (51, 60_000 // len(opening + closing)):
         assert "50 levels" in shops.fails("tableCompatibilityReport", "plan", *condition(depth))
 
 

@@ -132,6 +132,9 @@ def test_editors_leftovers_are_no_scripts(events, hiberg):
         "\n-- downgrade (drops the table)",
         "\n-- Downgrade section",
         "\n-- migrate:down",
+        "\n-- +goose Down",
+        "\n-- Rollback: drop it again",
+        "\n-- predowngrade",
         "\n/* downgrade */",
         " -- downgrade",
     ],
@@ -141,6 +144,63 @@ def test_a_downgrade_is_never_run_as_part_of_its_upgrade(events, hiberg, marker)
     save(hiberg, "migrations/0001_a.sql", SCRIPT.replace("\n-- downgrade", marker))
     done = hiberg(*UPGRADE.split(), exits=None)
     assert "0001_a.sql: line" in done.stderr if done.returncode else events.dest.exists()
+
+
+def test_prose_is_no_marker(events, hiberg):
+    prose = "-- Upgrade the lake.\n-- Undo what 0000 left, as there is no downgrade for it\n"
+    script = SCRIPT.replace("CREATE", prose + "CREATE").replace(");", "); -- up to 100")
+    save(hiberg, "migrations/0001_a.sql", script.replace("DROP", "-- Downgrade loses the rows.\nDROP"))
+    hiberg(*UPGRADE.split())
+    assert events.dest.types() == TYPES
+
+
+@pytest.mark.parametrize("path", ["events/_table.json", "migrations/0001_create.SQL"])
+def test_an_ending_that_notepad_added_is_named(events, hiberg, path):
+    text, command = FILES[path]
+    save(hiberg, f"{path}.txt", text)
+    said = hiberg(*command.split(), exits=1).stderr
+    assert f"{path.split('/')[-1]}.txt" in said and "Rename it" in said
+
+
+@pytest.mark.parametrize("path", ["home/config.toml", "schema.JSON", "edit.SQL"])
+def test_a_closing_ctrl_z_is_no_text(events, hiberg, path):
+    text, command = FILES[path]
+    save(hiberg, path, text + "\x1a")
+    hiberg(*command.split())
+    assert events.dest.types() == TYPES
+
+
+@pytest.mark.parametrize(
+    ("path", "typed", "pasted", "line", "said"),
+    [
+        ("home/config.toml", '"local"', "“local”", 2, "U+201C, a curly quote"),
+        ("home/config.toml", " = ", "\xa0= ", 2, "U+00A0, a no-break space"),
+        (".pyiceberg.yaml", "  ", "\xa0\xa0", 3, "U+00A0"),
+        (".pyiceberg.yaml", "uri: ", "uri:\xa0", 4, "U+00A0"),
+        ("schema.JSON", "  ", "\xa0\xa0", 2, "U+00A0"),
+        ("schema.TXT", "string", "\u200bstring", 3, "U+200B"),
+        ("schema.TXT", "note", "'note'", 3, "backticks"),
+        ("schema.TXT", "note", "[note]", 3, "backticks"),
+        ("schema.TXT", "string", "struct<“a”:int>", 3, "U+201C"),
+        ("schema.TXT", "bigint,", "bigint;", 2, "commas"),
+        ("schema.TXT", "id bigint", "CREATE EXTERNAL TABLE t (id bigint", 2, "only the list of columns"),
+        ("events/_table.json", "  ", "\xa0\xa0", 2, "U+00A0"),
+        ("edit.SQL", "'café'", "‘café’", 3, "U+2018"),
+        ("edit.SQL", "note", "\u200bnote", 4, "U+200B"),
+        ("edit.SQL", "note", "\0note", 4, "not UTF-8"),
+    ],
+    ids=ascii,
+)
+def test_what_was_pasted_is_named_with_its_line(events, hiberg, path, typed, pasted, line, said):
+    text, command = FILES[path]
+    save(hiberg, path, text.replace(typed, pasted))
+    error = hiberg(*command.split(), exits=1).stderr
+    assert f"line {line}" in error and said in error
+
+
+def test_a_wrong_type_in_json_is_named_with_its_field(events):
+    schema = events.schema(FILES["schema.JSON"][0].replace('"long"', '"LONG"'))
+    assert 'id has the type "LONG"' in events.fails("tableCompatibilityReport", "plan", schema)
 
 
 @pytest.mark.parametrize("editor", EDITORS)
