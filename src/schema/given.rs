@@ -21,8 +21,8 @@ pub fn parse_given(text: &str, source: &Declared) -> Result<Schema> {
             .map_err(|cause| wrong(pasted::explained_by_line(&cause.to_string(), text, cause.line())))?;
         let schema: Schema = json::parse(text.as_bytes()).map_err(|_| {
             let rule = "Each field needs a unique `id`, a `name`, `required` and an Iceberg `type`";
-            let cause = mistake_in_type("", &document).unwrap_or_else(|| "it is not an Iceberg schema".into());
-            wrong(format!("{cause}. {rule}"))
+            let place = mistake_in_type("", &document).map(|mistake| format!(", as {mistake}")).unwrap_or_default();
+            wrong(format!("it is not an Iceberg schema{place}. {rule}"))
         })?;
         check_fields(schema.as_struct().fields()).map_err(wrong)?;
         return Ok(schema);
