@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use toml::{Spanned, Value};
 
 use crate::error::{Error, Kind, Result};
-use crate::model::text;
+use crate::model::{pasted, text};
 
 const FORMAT_VERSION: u32 = 1;
 const PATH_KEYS: [&str; 3] = ["schema", "location", "reports"];
@@ -59,7 +59,8 @@ impl FlagFile {
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|cause| {
-            self.wrong(cause.span().map_or(1, |span| self.line_at(span.start)), cause.message().trim().into())
+            let line = cause.span().map_or(1, |span| self.line_at(span.start));
+            self.wrong(line, pasted::explained_by_line(cause.message().trim(), &self.text, line))
         })
     }
 

@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::Spanned;
 
-use super::line_at;
 use crate::error::Error;
 use crate::model::pasted;
+use crate::model::text::line_at;
 
 pub struct Document<'a> {
     pub path: &'a Path,

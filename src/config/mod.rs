@@ -15,5 +15,3 @@ pub use file::*;
 pub use home::{Home, expanded};
 pub use machine::{Budget, locale_is_utf8, peak_memory, terminal_has_colour};
 pub use secret::Secret;
-
-pub use crate::model::text::line_at;

@@ -1,4 +1,4 @@
-//! The one table of actions. The footer, the help, the palette and `docs/console.md` are all made from it.
+//! The one table of actions. The footer, the help, the palette and `docs/use-the-console.md` are all made from it.
 
 /// Where an action is offered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

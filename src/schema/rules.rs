@@ -1,4 +1,4 @@
-//! The table of conversions. The first rule that applies decides, and docs/types.md is generated from it.
+//! The table of conversions. The first rule that applies decides, and docs/convert-types.md is generated from it.
 
 use iceberg::spec::PrimitiveType as To;
 

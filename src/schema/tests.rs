@@ -231,7 +231,7 @@ fn fuzzed_partition_values() {
 #[test]
 fn the_docs_show_the_rules() {
     const HEADER: &str = "| Class | From | To | Effect |\n|---|---|---|---|\n";
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/types.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/convert-types.md");
     let page = std::fs::read_to_string(path).unwrap();
     let (before, rest) = page.split_once(HEADER).unwrap();
     let rows = RULES

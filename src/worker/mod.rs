@@ -1,5 +1,5 @@
 //! `hiberg worker`: does the tasks on its standard input with the executor's own code, and answers on its standard
-//! output. It knows no engine, no journal and no catalog. `docs/spark.md` has the format.
+//! output. It knows no engine, no journal and no catalog. `docs/copy-on-spark.md` has the format.
 
 mod job;
 mod lines;
@@ -25,7 +25,8 @@ use crate::rewrite::{Engine, Reader, Rewriter};
 use crate::store::{Aws, Store, Traffic};
 use crate::verify::Comparison;
 
-const HINT: &str = "A worker reads one line of JSON for the job, and then one for each task: see docs/spark.md.";
+const HINT: &str =
+    "A worker reads one line of JSON for the job, and then one for each task: see docs/copy-on-spark.md.";
 /// The engine's memory budget decides how many of them make progress.
 const TASKS_AT_ONCE: usize = 64;
 

@@ -29,7 +29,10 @@ fn the_manual_has_the_table_of_actions() {
         format!("| {} | {} | {:?} | {} | {asks} |\n", names.join(" "), spec.name, spec.scope, spec.help)
     };
     let table = Action::ALL.iter().map(row).collect::<String>();
-    assert!(include_str!("../../../docs/console.md").contains(&table), "docs/console.md needs these rows:\n{table}");
+    assert!(
+        include_str!("../../../docs/use-the-console.md").contains(&table),
+        "docs/use-the-console.md needs these rows:\n{table}"
+    );
 }
 
 #[test]
