@@ -175,6 +175,8 @@ def test_a_closing_ctrl_z_is_no_text(events, hiberg, path):
     [
         ("home/config.toml", '"local"', "“local”", 2, "U+201C, a curly quote"),
         ("home/config.toml", " = ", "\xa0= ", 2, "U+00A0, a no-break space"),
+        ("list.TOML", '"local:lake"', "“local:lake”", 2, "U+201C"),
+        ("job.TOML", "create = ", "create\xa0= ", 2, "U+00A0"),
         (".pyiceberg.yaml", "  ", "\xa0\xa0", 3, "U+00A0"),
         (".pyiceberg.yaml", "uri: ", "uri:\xa0", 4, "U+00A0"),
         ("schema.JSON", "  ", "\xa0\xa0", 2, "U+00A0"),
