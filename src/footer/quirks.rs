@@ -27,10 +27,12 @@ pub fn of(metadata: &ParquetMetaData) -> Quirks {
         )
     };
     let leaves = 0..metadata.file_metadata().schema_descr().num_columns();
+    let is_legacy_spark =
+        spark.is_some_and(|version| version < (3, 0)) || note("org.apache.spark.legacyDateTime").is_some();
     Quirks {
         null_leaves: leaves.filter(only_nulls).map(|leaf| leaf as u32).collect(),
-        julian_dates: spark.is_some_and(|version| version < (3, 0))
-            || note("org.apache.spark.legacyDateTime").is_some(),
+        julian_dates: is_legacy_spark || note("writer.date.proleptic") == Some("false"),
+        julian_timestamps: is_legacy_spark,
         julian_int96: spark.is_some_and(|version| version < (3, 1)) || note("org.apache.spark.legacyINT96").is_some(),
         writer_zone: note("writer.time.zone")
             .or(note("org.apache.spark.timeZone"))

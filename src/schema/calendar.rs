@@ -1,4 +1,4 @@
-//! Dates that Spark stored in the Julian calendar, moved to the day that carries the same name in today's.
+//! Dates that Spark or Hive stored in the Julian calendar, moved to the day that carries the same name in today's.
 
 /// 1582-10-15, the first day of the Gregorian calendar.
 pub const FIRST_GREGORIAN_DAY: i64 = -141_427;

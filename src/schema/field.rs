@@ -140,6 +140,8 @@ pub struct Quirks {
     /// The leaves whose statistics count nothing but nulls, in order.
     pub null_leaves: Vec<u32>,
     pub julian_dates: bool,
+    /// Those with a zone that are stored in 64 bits.
+    pub julian_timestamps: bool,
     pub julian_int96: bool,
     /// The writer's time zone, where the footer names one other than UTC.
     pub writer_zone: Option<String>,

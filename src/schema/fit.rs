@@ -258,11 +258,13 @@ impl Walk<'_> {
         }
         let julian = match from {
             Leaf::Int96 => self.quirks.julian_int96,
-            Leaf::Date | Leaf::Timestamp { zoned: true, .. } => self.quirks.julian_dates,
+            Leaf::Date => self.quirks.julian_dates,
+            Leaf::Timestamp { zoned: true, .. } => self.quirks.julian_timestamps,
             _ => false,
         };
         if julian {
-            let message = "stored in Spark's Julian calendar: days before 1582-10-15 become the dates that Spark shows";
+            let message =
+                "stored in the Julian calendar: days before 1582-10-15 become the dates that its writer shows";
             self.note(path, Finding::of_class(Effect::None, Class::Converted, message));
         }
         if let Some(zone) =

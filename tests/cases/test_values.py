@@ -187,6 +187,15 @@ def test_sparks_julian_calendar(local, footer, julian_dates, julian_int96):
     local.delivered(list(zip(days, julian if julian_int96 else gregorian, strict=True)))
 
 
+@pytest.mark.parametrize("proleptic, shown", [("false", dt.date(1000, 1, 1)), ("true", dt.date(1000, 1, 6))])
+def test_hives_julian_calendar_is_for_dates_alone(local, proleptic, shown):
+    moment = dt.datetime(1000, 1, 6)
+    stored = {"day": [moment.date()], "ts": pa.array([moment], pa.timestamp("us", "UTC"))}
+    local.source.write("a", stored, footer={"writer.date.proleptic": proleptic})
+    local.start()
+    local.delivered([(shown, moment)])
+
+
 BAD_VALUES = {
     "utf-8": ("string", handmade("required binary c (UTF8);", [(0, 0, b"ok"), (0, 0, b"\xc3")]), "ok"),
     "overflow": ("timestamp", {"c": pa.array([1, 2**62], pa.timestamp("ms"))}, 1000),
