@@ -11,7 +11,7 @@ CREATE INDEX objects_by_partition ON objects (run, partition, number);
 CREATE TABLE outcomes (
     number INTEGER PRIMARY KEY, run TEXT, partition TEXT, first_uri TEXT, last_uri TEXT, page BLOB NOT NULL
 );
-CREATE INDEX outcomes_by_range ON outcomes (run, partition, last_uri, first_uri);
+CREATE INDEX outcomes_by_range ON outcomes (run, partition, first_uri, last_uri);
 
 CREATE TABLE watches (destination TEXT PRIMARY KEY, watch TEXT NOT NULL);
 CREATE TABLE audit (number INTEGER PRIMARY KEY AUTOINCREMENT, entry TEXT NOT NULL);

@@ -2,7 +2,7 @@
 //!
 //! A row for each object, updated as it is copied, would be the first thing to hold up a table of a billion.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
@@ -103,38 +103,75 @@ impl Journal {
 
     /// Hands `take` every object with its outcome, in order of partition. Only one page is in memory at a time.
     pub fn each_object(&self, run: &str, mut take: impl FnMut(Scanned) -> Result<()>) -> Result<()> {
-        let (mut partition, mut number) = (String::new(), 0);
-        while let Some((next_partition, next_number, page)) = self.page_after(run, &partition, number)? {
-            (partition, number) = (next_partition, next_number);
-            let mut outcomes = self.outcomes_around(run, &partition, &page)?;
-            for (object, inspection) in page {
-                let outcome = outcomes.remove(&object.uri);
-                take(Scanned { partition: partition.clone(), object, inspection, outcome })?;
+        let mut next = Some(String::new());
+        while let Some(partition) = next {
+            let (ranges, mut number) = (self.outcome_ranges(run, &partition)?, 0);
+            while let Some((next_number, page)) = self.page_after(run, &partition, number)? {
+                number = next_number;
+                let mut outcomes = self.outcomes_around(&ranges, &page)?;
+                for (object, inspection) in page {
+                    let outcome = outcomes.remove(&object.uri);
+                    take(Scanned { partition: partition.clone(), object, inspection, outcome })?;
+                }
             }
+            next = self.partition_after(run, &partition)?;
         }
         Ok(())
     }
 
-    /// With its own partition and number.
-    fn page_after(&self, run: &str, partition: &str, number: i64) -> Result<Option<(String, i64, Page)>> {
+    fn partition_after(&self, run: &str, partition: &str) -> Result<Option<String>> {
+        let connection = self.read();
+        let mut query =
+            connection.prepare_cached("SELECT min(partition) FROM objects WHERE run = ?1 AND partition > ?2")?;
+        Ok(query.query_row([run, partition], |row| row.get(0))?)
+    }
+
+    /// With its own number.
+    fn page_after(&self, run: &str, partition: &str, number: i64) -> Result<Option<(i64, Page)>> {
         let connection = self.read();
         let mut query = connection.prepare_cached(
-            "SELECT partition, number, page FROM objects WHERE run = ?1 AND (partition, number) > (?2, ?3)
-            ORDER BY partition, number LIMIT 1",
+            "SELECT number, page FROM objects WHERE run = ?1 AND partition = ?2 AND number > ?3
+            ORDER BY number LIMIT 1",
         )?;
-        let read = |row: &rusqlite::Row<'_>| Ok((row.get(0)?, row.get(1)?, decode(row, 2)?));
+        let read = |row: &rusqlite::Row<'_>| Ok((row.get(0)?, decode(row, 1)?));
         query.query_and_then(params![run, partition, number], read)?.next().transpose()
     }
 
-    /// By URI. It may hold those of the page's neighbours too.
-    fn outcomes_around(&self, run: &str, partition: &str, page: &Page) -> Result<HashMap<String, Outcome>> {
-        let uris = || page.iter().map(|(object, _)| &object.uri);
-        let query = "SELECT page FROM outcomes
-            WHERE run = ?1 AND partition = ?2 AND last_uri >= ?3 AND first_uri <= ?4 ORDER BY number";
-        let around =
-            self.documents::<Vec<(String, Outcome)>>(query, params![run, partition, uris().min(), uris().max()])?;
-        Ok(around.into_iter().flatten().collect())
+    /// In order of their first URIs.
+    fn outcome_ranges(&self, run: &str, partition: &str) -> Result<Vec<OutcomeRange>> {
+        let connection = self.read();
+        let mut query = connection.prepare_cached(
+            "SELECT number, first_uri, last_uri, max(last_uri) OVER (ORDER BY first_uri) FROM outcomes
+            WHERE run = ?1 AND partition = ?2 ORDER BY first_uri",
+        )?;
+        let read = |row: &rusqlite::Row<'_>| {
+            Ok(OutcomeRange { number: row.get(0)?, first: row.get(1)?, last: row.get(2)?, reach: row.get(3)? })
+        };
+        query.query_and_then([run, partition], read)?.collect()
     }
+
+    /// By URI. It may hold those of the page's neighbours too.
+    fn outcomes_around(&self, ranges: &[OutcomeRange], page: &Page) -> Result<HashMap<String, Outcome>> {
+        let uris = || page.iter().map(|(object, _)| &object.uri);
+        let (Some(least), Some(greatest)) = (uris().min(), uris().max()) else { return Ok(HashMap::new()) };
+        let reaching = &ranges[ranges.partition_point(|range| range.reach < *least)..];
+        let around = reaching.iter().take_while(|range| range.first <= *greatest).filter(|range| range.last >= *least);
+        let mut outcomes = HashMap::new();
+        for number in around.map(|range| range.number).collect::<BTreeSet<_>>() {
+            let query = "SELECT page FROM outcomes WHERE number = ?1";
+            outcomes.extend(self.documents::<Vec<(String, Outcome)>>(query, [number])?.into_iter().flatten());
+        }
+        Ok(outcomes)
+    }
+}
+
+/// The URIs that a page of outcomes spans. SQLite has no index for overlaps, so these are searched in memory.
+struct OutcomeRange {
+    number: i64,
+    first: String,
+    last: String,
+    /// The greatest `last` of this page and those before it.
+    reach: String,
 }
 
 /// No page is empty, or spans two partitions.
