@@ -124,6 +124,16 @@ def test_every_type_survives_a_sort(dev, key):
     assert pq.read_table(*dev.dest.paths())["id"].to_pylist() == [None, None, 7, 7]
 
 
+@pytest.mark.parametrize("transform", ["bucket[0]", "truncate[0]", "bucket[4294967295]"])
+def test_a_width_that_iceberg_forbids_is_refused(dev, transform):
+    dev.create(pa.schema({"id": pa.int64()}))
+    dev.append(id=[2]), dev.append(id=[1])
+    dev.alter("WRITE ORDERED BY bucket(3, id)")
+    metadata = Path(dev.dest.load().metadata_location.removeprefix("file://"))
+    metadata.write_text(metadata.read_text().replace("bucket[3]", transform))
+    dev.hiberg.refuses("compact", dev.dest.name, "--yes", saying="cannot sort by")
+
+
 def test_a_sort_larger_than_memory_makes_ordered_files_of_the_target_size(dev):
     rng = random.Random(1)
     ids = [rng.getrandbits(63) for _ in range(60_000)]

@@ -30,10 +30,17 @@ fn locate(fields: &[NestedFieldRef], id: i32) -> Option<(Vec<usize>, PrimitiveTy
     })
 }
 
+/// The iceberg crate parses any width, and then divides by it as a signed number.
+fn can_be_worked_out(transform: Transform) -> bool {
+    match transform {
+        Transform::Bucket(width) | Transform::Truncate(width) => (1..=i32::MAX as u32).contains(&width),
+        other => other != Transform::Unknown,
+    }
+}
+
 impl SortKey {
     pub fn new(schema: &Schema, field: &SortField) -> Result<Self> {
-        let found =
-            locate(schema.as_struct().fields(), field.source_id).filter(|_| field.transform != Transform::Unknown);
+        let found = locate(schema.as_struct().fields(), field.source_id).filter(|_| can_be_worked_out(field.transform));
         let (positions, of) = found.ok_or_else(|| {
             Error::refused("the table's sort order has a column or a transform that hiberg cannot sort by")
                 .hint("Set another with ALTER TABLE … WRITE ORDERED BY.")
