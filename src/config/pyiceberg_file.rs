@@ -72,7 +72,9 @@ type Scalars = Vec<(Vec<String>, String)>;
 fn checked_scalars(text: &str) -> Result<Scalars, String> {
     // To YAML a no-break space or a curly quote is a letter, so it would silently become part of a key or a value.
     for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().starts_with('#')) {
-        let Some((key, value)) = line.split_once(':') else { continue };
+        // With a space in it, what stands before a colon is prose: a comment, or a line of a long value.
+        let is_key = |(key, _): &(&str, &str)| !key.trim_matches([' ', '-']).contains(' ');
+        let Some((key, value)) = line.split_once(':').filter(is_key) else { continue };
         let mut before_value =
             key.chars().chain(value.chars().take_while(|c| !c.is_ascii_graphic() && !c.is_alphanumeric()));
         if let Some(found) = before_value.find_map(pasted::described) {

@@ -135,6 +135,9 @@ def test_editors_leftovers_are_no_scripts(events, hiberg):
         "\n-- +goose Down",
         "\n-- Rollback: drop it again",
         "\n-- predowngrade",
+        "\n-- Revert the changes",
+        "\n-- and this is how to go back",
+        "",
         "\n/* downgrade */",
         " -- downgrade",
     ],
@@ -146,9 +149,33 @@ def test_a_downgrade_is_never_run_as_part_of_its_upgrade(events, hiberg, marker)
     assert "0001_a.sql: line" in done.stderr if done.returncode else events.dest.exists()
 
 
+@pytest.mark.parametrize(
+    ("up", "down"),
+    [
+        ("ADD COLUMN a int", "DROP COLUMN A"),
+        ("ENFORCE COLUMN a int", "DROP COLUMN IF EXISTS a"),
+        ("RENAME COLUMN id TO key", "RENAME COLUMN key TO id"),
+    ],
+)
+def test_a_script_that_undoes_itself_lacks_a_marker(events, hiberg, up, down):
+    script = f"-- upgrade\n{CREATE}ALTER TABLE events {up};\n-- zurück\nALTER TABLE events {down};\n"
+    save(hiberg, "migrations/0001_a.sql", script)
+    hiberg.refuses(*UPGRADE.split(), saying=["line 7", "`-- downgrade`"])
+    save(hiberg, "migrations/0001_a.sql", script + "-- downgrade\n")
+    hiberg(*UPGRADE.split())
+    assert events.dest.types() == TYPES
+
+
+def test_prose_in_yaml_may_hold_any_character(events, hiberg):
+    text, command = FILES[".pyiceberg.yaml"]
+    save(hiberg, ".pyiceberg.yaml", text + "note: >\n  Bob’s catalog: ask him\nusers:\n  - bob # Bob’s: x\n")
+    hiberg(*command.split())
+    assert events.dest.types() == TYPES
+
+
 def test_prose_is_no_marker(events, hiberg):
-    prose = "-- Upgrade the lake.\n-- Undo what 0000 left, as there is no downgrade for it\n"
-    script = SCRIPT.replace("CREATE", prose + "CREATE").replace(");", "); -- up to 100")
+    prose = "-- Upgrade the lake.\n-- Undo what 0000 left, as there is no downgrade for it\n-- downgrade_reason goes\n"
+    script = "-- Upgrade script for 0001\n" + SCRIPT.replace("CREATE", prose + "CREATE").replace(");", "); -- up to 100")
     save(hiberg, "migrations/0001_a.sql", script.replace("DROP", "-- Downgrade loses the rows.\nDROP"))
     hiberg(*UPGRADE.split())
     assert events.dest.types() == TYPES

@@ -37,6 +37,7 @@ impl Stage {
 }
 
 type Section = (Direction, Stage);
+const UPGRADE: Section = (Direction::Upgrade, Stage::Main);
 pub type Sections = BTreeMap<Section, Vec<Statement>>;
 
 /// The section that a comment opens. `open` is the one that it stands in.
@@ -59,7 +60,13 @@ fn opened_by(text: &str, comment: &Lexeme, open: Option<Section>) -> Result<Opti
         return Ok(None);
     };
     let stage = [("pre", Stage::Pre), ("post", Stage::Post)].into_iter().find(|(prefix, _)| name.starts_with(prefix));
-    let meant = stage.map_or(Stage::Main, |(_, stage)| stage).name(direction);
+    let stage = stage.map_or(Stage::Main, |(_, stage)| stage);
+    // Such as `-- upgrade to v2`, where it could change nothing.
+    let is_title = name.contains(|c: char| c.is_ascii_digit()) && open.is_none_or(|open| open == UPGRADE);
+    if (direction, stage) == UPGRADE && is_title {
+        return Ok(None);
+    }
+    let meant = stage.name(direction);
     Err(Fault::new(comment.range.start, "this comment looks like a section's marker, but is not one")
         .hint(format!("Write `-- {meant}` alone on its line, or reword the comment.")))
 }
@@ -83,7 +90,15 @@ pub fn parse(text: &str, scope: &Scope) -> Result<Sections, Fault> {
                 .hint("Put the line `-- upgrade` above it."));
         }
     }
-    parts.into_iter().map(|(section, lexemes)| Ok((section, parse_part(text, &lexemes, scope)?))).collect()
+    let parsed = parts.into_iter().map(|(section, lexemes)| Ok((section, parse_part(text, &lexemes, scope)?)));
+    let sections = parsed.collect::<Result<Sections, Fault>>()?;
+    if !sections.contains_key(&(Direction::Downgrade, Stage::Main))
+        && let Some(statement) = marker::first_reversal(sections.values().flatten())
+    {
+        return Err(Fault::new(statement.at, "this takes back what the script has just done, as a downgrade would")
+            .hint("Put the line `-- downgrade` above the downgrade, or at the end if there is none."));
+    }
+    Ok(sections)
 }
 
 #[test]
