@@ -1,6 +1,7 @@
 """Each mistake gets an error with its cause and the next step, and leaves nothing behind."""
 
 import json
+import os
 import sqlite3
 
 import pytest
@@ -176,6 +177,16 @@ def test_a_damaged_journal_loses_no_data(shops):
         file.write_bytes(b"not a database" * 100)
     shops.refuses("sync", saying=["journal.db", "move the file away"])
     (shops.hiberg.home / "state/journal.db").unlink()
+    shops.sync()
+    shops.delivered(SHOP_ROWS)
+
+
+def test_a_lost_metadata_file_is_answered_with_a_way_back(shops):
+    shops.start()
+    os.remove(shops.dest.load().metadata_location.removeprefix("file://"))
+    shops.hiberg.refuses("sync", shops.dest.name, saying=[".metadata.json", "previous_metadata_location"])
+    with sqlite3.connect(shops.hiberg.home / "lake/catalog.db") as catalog:
+        catalog.execute("UPDATE iceberg_tables SET metadata_location = previous_metadata_location")
     shops.sync()
     shops.delivered(SHOP_ROWS)
 

@@ -2,7 +2,7 @@
 
 use iceberg::spec::{FormatVersion, TableMetadata};
 
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::model::json;
 use crate::store::Store;
 use crate::table::paths::Paths;
@@ -10,6 +10,9 @@ use crate::table::{Change, Refs, damaged, refs};
 
 /// The UUID that we gave a table, where the server gives it another.
 pub(super) const CREATED_AS: &str = "hiberg.created-as";
+
+const LOST_HINT: &str = "The catalog points at this metadata file. Restore it, or set the entry's `metadata_location` to \
+    its `previous_metadata_location`, which takes back one commit.";
 
 #[derive(Clone, Debug)]
 pub struct Stored {
@@ -26,7 +29,8 @@ impl Stored {
     }
 
     pub(super) async fn read(store: &Store, location: &str) -> Result<Self> {
-        let mut bytes = store.get(location).await?.to_vec();
+        let explained = |error: Error| if error.kind == Kind::NotFound { error.hint(LOST_HINT) } else { error };
+        let mut bytes = store.get(location).await.map_err(explained)?.to_vec();
         if bytes.starts_with(&[0x1f, 0x8b]) {
             let packed = std::mem::take(&mut bytes);
             std::io::copy(&mut flate2::read::GzDecoder::new(&packed[..]), &mut bytes)
