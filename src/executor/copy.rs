@@ -202,7 +202,10 @@ impl Execution {
             Some(error) if error.kind == crate::error::Kind::Denied => Ending::Failed(error.into()),
             Some(error) => {
                 let stats = self.host.journal.run(&self.id)?.migration_stats;
-                let failed = counted(stats.objects_failed_migration + stats.objects_skipped, "object");
+                let failed = match stats.objects_failed_migration {
+                    0 => counted(stats.objects_skipped, "object"),
+                    failed => counted(failed, "object"),
+                };
                 let hint = error.hint.as_deref().unwrap_or("Rewrite it or move it away, then run `hiberg sync`.");
                 let detail = format!("{failed} could not be copied. {}. {hint}", error.message.trim_end_matches('.'));
                 Ending::Failed(Failure { code: FailureCode::ObjectMigrationReport, detail })
