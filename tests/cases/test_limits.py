@@ -83,6 +83,16 @@ def test_sql_nests_100_levels(hiberg, opening):
     hiberg(*sql(hiberg, "ALTER TABLE local:lake.events ADD COLUMN note string"))
 
 
+def test_each_column_of_a_list_counts_as_a_statement(local, hiberg):
+    def dropping(count):
+        columns = ", ".join(f"c{number}" for number in range(count))
+        return sql(hiberg, f"{CREATE} ALTER TABLE local:lake.events DROP COLUMNS IF EXISTS ({columns})")
+
+    hiberg.refuses(*dropping(2000), saying=["2000 statements", "Split"])
+    hiberg(*dropping(1999))
+    assert local.dest.types() == {"id": "long"}
+
+
 def test_a_schema_in_json_nests_100_levels(local):
     def schema(depth):
         field = '{"type": "struct", "fields": [{"id": %d, "name": "s", "required": false, "type": '

@@ -1,11 +1,21 @@
 //! The four statements: CREATE, DROP, ALTER and ASSERT.
 
 use super::cursor::{Cursor, Parsed};
-use super::{Command, Create, Lexeme, Property, Scope, Statement, TokenKind, alter, lex};
+use super::{Clause, Command, Create, Lexeme, Property, Scope, Statement, TokenKind, alter, lex};
 use crate::edit::Fault;
 use crate::model::TableName;
 
+/// The whole schema is checked again after each, so their time grows with the table's width.
 const MAX_STATEMENTS: usize = 2_000;
+
+/// A list of columns to add or drop stands for a statement each.
+fn weight(statement: &Statement) -> usize {
+    match &statement.command {
+        Command::Alter { clause: Clause::AddColumns { columns, .. }, .. } => columns.len(),
+        Command::Alter { clause: Clause::DropColumns { paths, .. }, .. } => paths.len(),
+        _ => 1,
+    }
+}
 
 pub fn parse(text: &str, scope: &Scope) -> Parsed<Vec<Statement>> {
     parse_part(text, &lex(text)?, scope)
@@ -13,18 +23,19 @@ pub fn parse(text: &str, scope: &Scope) -> Parsed<Vec<Statement>> {
 
 /// `lexemes` are some of those of `text`.
 pub fn parse_part(text: &str, lexemes: &[Lexeme], scope: &Scope) -> Parsed<Vec<Statement>> {
-    let (mut cursor, mut statements) = (Cursor::new(text, lexemes), Vec::new());
+    let (mut cursor, mut statements, mut total) = (Cursor::new(text, lexemes), Vec::new(), 0);
     loop {
         while cursor.take(";") {}
         if cursor.peek().is_none() {
             return Ok(statements);
         }
-        if statements.len() == MAX_STATEMENTS {
-            return Err(
-                Fault::new(cursor.at(), format!("there are more than {MAX_STATEMENTS} statements")).hint("Split them.")
-            );
+        let (at, next) = (cursor.at(), statement(&mut cursor, scope)?);
+        total += weight(&next);
+        if total > MAX_STATEMENTS {
+            let cause = format!("there are more than {MAX_STATEMENTS} statements, or columns to add and drop");
+            return Err(Fault::new(at, cause).hint("Split them."));
         }
-        statements.push(statement(&mut cursor, scope)?);
+        statements.push(next);
         if cursor.peek().is_some() && !cursor.sees(";") {
             return Err(cursor.expected("`;`"));
         }
