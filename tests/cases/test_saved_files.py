@@ -175,7 +175,9 @@ def test_prose_in_yaml_may_hold_any_character(events, hiberg):
 
 def test_prose_is_no_marker(events, hiberg):
     prose = "-- Upgrade the lake.\n-- Undo what 0000 left, as there is no downgrade for it\n-- downgrade_reason goes\n"
-    script = "-- Upgrade script for 0001\n" + SCRIPT.replace("CREATE", prose + "CREATE").replace(");", "); -- up to 100")
+    script = "-- Upgrade script for 0001\n" + SCRIPT.replace("CREATE", prose + "CREATE").replace(
+        ");", "); -- up to 100"
+    )
     save(hiberg, "migrations/0001_a.sql", script.replace("DROP", "-- Downgrade loses the rows.\nDROP"))
     hiberg(*UPGRADE.split())
     assert events.dest.types() == TYPES
