@@ -28,23 +28,29 @@ def beside_local(seconds_of: Callable[..., float], runs: int) -> None:
     print(f"{(spark - start_up) / local:.2f} times the local time without start-up")
 
 
-def executor_cost(*arguments: object) -> tuple[float, int]:
-    """The CPU seconds of the one process, without Spark's and the workers', and the bytes of its journal."""
+def executor_seconds(home: str, *arguments: object) -> float:
+    """The CPU time of the one process, without Spark's and the workers'."""
+    command = [os.environ["HIBERG"], *map(str, arguments), "local:bench.t", "--foreground", *FLAGS]
+    with subprocess.Popen(command, env=os.environ | {"HIBERG_HOME": home}, stdout=subprocess.DEVNULL) as process:
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        ticks = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
+    if process.returncode != 0:
+        sys.exit(f"{' '.join(command)} failed")
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def executor_cost(name: str) -> tuple[float, float, float]:
+    """The seconds of planning and of copying, and the bytes of the journal."""
     with tempfile.TemporaryDirectory(dir=ROOT) as home:
-        command = [os.environ["HIBERG"], *map(str, arguments), "local:bench.t", "--foreground", *FLAGS]
-        with subprocess.Popen(command, env=os.environ | {"HIBERG_HOME": home}, stdout=subprocess.DEVNULL) as process:
-            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-            ticks = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
-        if process.returncode != 0:
-            sys.exit(f"{' '.join(command)} failed")
-        journal = sum(file.stat().st_size for file in Path(home, "state").glob("journal.db*"))
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), journal
+        planning, copying = executor_seconds(home, "start", "--review", table(name)), executor_seconds(home, "approve")
+        return planning, copying, sum(file.stat().st_size for file in Path(home, "state").glob("journal.db*"))
 
 
 def executor_costs() -> None:
     """Two tables of 100,000 objects, in 10,000 units and in 100, give the two unknowns."""
-    costs = [executor_cost("start", table(name)) for name in ("speck", "objects-100000", "packed")]
-    (fixed, empty_journal), (many, _), (few, journal) = costs
-    unit = (many - few) / (10_000 - 100)
-    print(f"the executor spends {unit * 1e6:.0f} µs a unit and {(few - fixed - 100 * unit) * 10:.1f} µs an object")
-    print(f"its journal grows by {(journal - empty_journal) / 100_000:.0f} bytes an object")
+    costs = [executor_cost(name) for name in ("speck", "objects-100000", "packed")]
+    measures = [("planning", 1e6, "µs"), ("copying", 1e6, "µs"), ("the journal", 1, "bytes")]
+    for (measure, scale, label), (fixed, many, few) in zip(measures, zip(*costs, strict=True), strict=True):
+        unit = (many - few) / (10_000 - 100)
+        each = (few - fixed - 100 * unit) / 100_000
+        print(f"{measure} takes {unit * scale:.0f} {label} a unit and {each * scale:.1f} an object")
