@@ -98,10 +98,10 @@ impl Execution {
     }
 
     pub(super) fn own_hands(&self, run: &Run, table: &Table, target: Arc<Target>) -> Result<Hands> {
-        let (footers, paused) = (self.footers.clone(), self.meter.paused.clone());
+        let (footers, pause) = (self.footers.clone(), self.meter.pause.clone());
         let engine = match &self.shared {
-            Some(shared) => shared.engine.sibling(shared.memory_for(run), footers, paused),
-            None => Engine::new(self.budget, footers, paused, self.host.home.private_folder("spill")?)?,
+            Some(shared) => shared.engine.sibling(shared.memory_for(run), footers, pause),
+            None => Engine::new(self.budget, footers, pause, self.host.home.private_folder("spill")?)?,
         };
         let reader = Reader::new(engine.into(), target, self.host.source_store(&run.source)?, table.store().clone())?;
         let metadata = table.metadata();

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -89,9 +88,7 @@ impl Crew {
         self.batch_weight = 0;
         let (Hands::Remote { remote, table_store, .. }, false) = (&self.hands, batch.is_empty()) else { return Ok(()) };
         let room = remote.cluster.admit().await?;
-        while self.meter.paused.load(Relaxed) {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
+        self.meter.pause.wait_until_lifted().await;
         let (remote, meter, results) = (remote.clone(), self.meter.clone(), self.results.clone());
         let source_rows = batch.iter().flat_map(|(unit, _)| &unit.objects).map(|(_, rows)| rows).sum();
         let (units, swaps): (Vec<_>, Vec<_>) = batch.into_iter().unzip();

@@ -9,13 +9,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::journal::Journal;
 use crate::model::{Run, State, UnitResult, locked};
+use crate::rewrite::Pause;
 use crate::store::Traffic;
 
 const HEARTBEAT: Duration = Duration::from_millis(200);
 
 pub struct Meter {
     pub cancelled: CancellationToken,
-    pub paused: Arc<AtomicBool>,
+    pub pause: Arc<Pause>,
     pub rows_rewritten: Arc<AtomicU64>,
     objects_scanned: AtomicU64,
     planning: AtomicBool,
@@ -33,7 +34,7 @@ impl Meter {
         let (cancelled, traffic_elsewhere, rows_rewritten, objects_scanned, planning, waiting) = Default::default();
         Arc::new(Self {
             cancelled,
-            paused: Arc::new(run.paused.into()),
+            pause: Arc::new(Pause::new(run.paused)),
             traffic_elsewhere,
             copies: !run.settings.in_place,
             rows_rewritten,
@@ -101,7 +102,7 @@ impl Meter {
                 };
                 // A journal that cannot be written fails the run at its next real step, with the cause.
                 let Ok(run) = journal.update(&id, beat) else { continue };
-                meter.paused.store(run.paused, Relaxed);
+                meter.pause.set(run.paused);
                 if run.state == State::Cancelling {
                     meter.cancelled.cancel();
                 }

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::Pause;
 use crate::config::Budget;
 use crate::error::{Error, Result};
 use crate::footer::Footers;
@@ -19,7 +18,7 @@ const UNIT_BYTES: std::ops::RangeInclusive<u64> = (1 << 20)..=(16 << 20);
 pub struct Engine {
     pub(super) budget: Budget,
     pub footers: Arc<Footers>,
-    pub paused: Arc<AtomicBool>,
+    pause: Arc<Pause>,
     /// Where a row group that is larger than the budget is put aside.
     pub(super) spill_folder: PathBuf,
     threads: Arc<rayon::ThreadPool>,
@@ -46,7 +45,7 @@ impl Pool {
 
 impl Engine {
     /// What `footers` holds already comes out of the budget.
-    pub fn new(budget: Budget, footers: Arc<Footers>, paused: Arc<AtomicBool>, spill_folder: PathBuf) -> Result<Self> {
+    pub fn new(budget: Budget, footers: Arc<Footers>, pause: Arc<Pause>, spill_folder: PathBuf) -> Result<Self> {
         let threads = rayon::ThreadPoolBuilder::new().num_threads(budget.threads).stack_size(STACK_BYTES);
         // Without a handler a panic would abort the process. With one, the task's caller gets an error.
         let threads =
@@ -56,7 +55,7 @@ impl Engine {
         Ok(Self {
             budget,
             footers,
-            paused,
+            pause,
             spill_folder,
             threads,
             pieces: Pool::new(free * 3 / 4),
@@ -65,11 +64,11 @@ impl Engine {
     }
 
     /// An engine for another run, with `memory` of its own, on the same threads.
-    pub fn sibling(&self, memory: u64, footers: Arc<Footers>, paused: Arc<AtomicBool>) -> Self {
+    pub fn sibling(&self, memory: u64, footers: Arc<Footers>, pause: Arc<Pause>) -> Self {
         Self {
             budget: Budget { memory, ..self.budget },
             footers,
-            paused,
+            pause,
             spill_folder: self.spill_folder.clone(),
             threads: self.threads.clone(),
             pieces: Pool::new(memory * 3 / 4),
@@ -84,9 +83,7 @@ impl Engine {
 
     pub(super) async fn admit_piece(&self, bytes: u64) -> Result<OwnedSemaphorePermit> {
         let permit = self.pieces.take(bytes).await?;
-        while self.paused.load(Relaxed) {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
+        self.pause.wait_until_lifted().await;
         Ok(permit)
     }
 

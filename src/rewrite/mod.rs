@@ -13,6 +13,7 @@ mod lanes;
 mod layout;
 mod metrics;
 mod pages;
+mod pause;
 mod piece;
 mod reading;
 mod register;
@@ -28,6 +29,7 @@ mod values;
 mod weight;
 
 pub use engine::Engine;
+pub use pause::Pause;
 pub use piece::{Fault, Item, Piece};
 pub use reading::Reader;
 pub use unit::Rewriter;
