@@ -10,7 +10,7 @@ use super::mark::qualified;
 use crate::error::{Error, Kind, Result, unless};
 use crate::hive::CUTOVER_MARK;
 use crate::model::TableName;
-use crate::store::{Attempt, Aws, classify};
+use crate::store::{Attempt, Aws, all_pages, call_glue, classify};
 
 /// Glue's limit for one call.
 const PARTITIONS_PER_CALL: usize = 100;
@@ -19,32 +19,6 @@ pub(super) const METADATA_LOCATION: &str = "metadata_location";
 
 /// By their values.
 pub(super) type Partitions = BTreeMap<Vec<String>, PartitionInput>;
-
-/// Sends a request, again if need be. `$request` is built anew for each try.
-macro_rules! call {
-    ($entries:expr, $action:literal, $resource:expr, |$glue:ident| $request:expr) => {{
-        let ($glue, resource) = ($entries.aws.glue().await?, $resource);
-        let send =
-            || async { Box::pin($request.send()).await.map_err(|failure| classify($action, &resource, failure)) };
-        $entries.aws.persist("Glue", send).await
-    }};
-}
-
-/// Follows a call's tokens. An empty page is not the last unless it has no token.
-async fn pages<T, F>(page: impl Fn(Option<String>) -> F) -> Result<Vec<T>>
-where
-    F: Future<Output = Result<(Vec<T>, Option<String>)>>,
-{
-    let (mut all, mut token) = (Vec::new(), None);
-    loop {
-        let (items, next) = page(token).await?;
-        all.extend(items);
-        token = next.filter(|next| !next.is_empty());
-        if token.is_none() {
-            return Ok(all);
-        }
-    }
-}
 
 /// Glue gives both the reference to a registry's schema and its columns, and takes only one of them.
 fn as_input(storage: StorageDescriptor) -> StorageDescriptor {
@@ -88,10 +62,6 @@ pub struct Entries {
 }
 
 impl Entries {
-    pub(super) fn catalog_id(&self) -> Option<String> {
-        self.aws.settings.catalog_id.clone()
-    }
-
     pub async fn get(&self, name: &TableName) -> Result<Option<Table>> {
         unless(Kind::NotFound, self.aws.get_table(&name.namespace, &name.name).await)
     }
@@ -118,9 +88,9 @@ impl Entries {
     }
 
     pub(super) async fn create(&self, name: &TableName, input: TableInput) -> Result<()> {
-        let outcome = call!(self, "glue:CreateTable", qualified(name), |glue| glue
+        let outcome = call_glue!(self.aws, "glue:CreateTable", qualified(name), |glue| glue
             .create_table()
-            .set_catalog_id(self.catalog_id())
+            .set_catalog_id(self.aws.catalog_id())
             .database_name(&name.namespace)
             .table_input(input.clone()));
         self.unless_landed(name, &input, outcome.map(drop)).await
@@ -131,9 +101,9 @@ impl Entries {
             Error::refused(format!("Glue gave {name} no version, so an update could overwrite another"))
                 .hint("Check the endpoint.")
         })?;
-        let outcome = call!(self, "glue:UpdateTable", qualified(name), |glue| glue
+        let outcome = call_glue!(self.aws, "glue:UpdateTable", qualified(name), |glue| glue
             .update_table()
-            .set_catalog_id(self.catalog_id())
+            .set_catalog_id(self.aws.catalog_id())
             .database_name(&name.namespace)
             .table_input(input.clone())
             .version_id(version)
@@ -163,7 +133,7 @@ impl Entries {
             if self.existing(name).await.map_err(Attempt::Final)?.parameters != seen.parameters {
                 return Err(Attempt::Final(super::swap::changed_meanwhile(name)));
             }
-            let request = glue.delete_table().set_catalog_id(self.catalog_id());
+            let request = glue.delete_table().set_catalog_id(self.aws.catalog_id());
             let sent = Box::pin(request.database_name(&name.namespace).name(&name.name).send()).await;
             sent.map_err(|failure| classify("glue:DeleteTable", &qualified(name), failure))
         };
@@ -172,9 +142,9 @@ impl Entries {
 
     pub(super) async fn partitions(&self, name: &TableName) -> Result<Partitions> {
         let page = |token: Option<String>| async move {
-            let page = call!(self, "glue:GetPartitions", qualified(name), |glue| glue
+            let page = call_glue!(self.aws, "glue:GetPartitions", qualified(name), |glue| glue
                 .get_partitions()
-                .set_catalog_id(self.catalog_id())
+                .set_catalog_id(self.aws.catalog_id())
                 .database_name(&name.namespace)
                 .table_name(&name.name)
                 .max_results(1000)
@@ -188,15 +158,15 @@ impl Entries {
             let input = input.set_parameters(partition.parameters.filter(|parameters| !parameters.is_empty())).build();
             (input.values().to_vec(), input)
         };
-        Ok(pages(page).await?.into_iter().map(copied).collect())
+        Ok(all_pages(page).await?.into_iter().map(copied).collect())
     }
 
     /// One that is there already stays as it is.
     pub(super) async fn add_partitions(&self, name: &TableName, partitions: Vec<PartitionInput>) -> Result<()> {
         let add = |some: Vec<PartitionInput>| async move {
-            let reply = call!(self, "glue:BatchCreatePartition", qualified(name), |glue| glue
+            let reply = call_glue!(self.aws, "glue:BatchCreatePartition", qualified(name), |glue| glue
                 .batch_create_partition()
-                .set_catalog_id(self.catalog_id())
+                .set_catalog_id(self.aws.catalog_id())
                 .database_name(&name.namespace)
                 .table_name(&name.name)
                 .set_partition_input_list(Some(some.clone())))?;
@@ -220,9 +190,9 @@ impl Entries {
 
     /// Glue allows three, so they fit on one page.
     pub(super) async fn partition_indexes(&self, name: &TableName) -> Result<Vec<String>> {
-        let reply = call!(self, "glue:GetPartitionIndexes", qualified(name), |glue| glue
+        let reply = call_glue!(self.aws, "glue:GetPartitionIndexes", qualified(name), |glue| glue
             .get_partition_indexes()
-            .set_catalog_id(self.catalog_id())
+            .set_catalog_id(self.aws.catalog_id())
             .database_name(&name.namespace)
             .table_name(&name.name))?;
         let indexes = reply.partition_index_descriptor_list.unwrap_or_default().into_iter();
@@ -230,27 +200,18 @@ impl Entries {
     }
 
     pub(super) async fn databases(&self) -> Result<Vec<String>> {
-        let page = |token: Option<String>| async move {
-            let page = call!(self, "glue:GetDatabases", "the catalog".to_owned(), |glue| glue
-                .get_databases()
-                .set_catalog_id(self.catalog_id())
-                .set_next_token(token.clone()))?;
-            Ok((page.database_list.into_iter().map(|database| database.name).collect(), page.next_token))
-        };
-        pages(page).await
+        let mut names = Vec::new();
+        self.aws
+            .list_databases("the catalog", |page| names.extend(page.into_iter().map(|database| database.name)))
+            .await?;
+        Ok(names)
     }
 
     /// Those of a database that `keep` picks.
     pub(super) async fn tables(&self, database: &str, keep: fn(&Table) -> bool) -> Result<Vec<Table>> {
-        let page = |token: Option<String>| async move {
-            let page = call!(self, "glue:GetTables", database.to_owned(), |glue| glue
-                .get_tables()
-                .set_catalog_id(self.catalog_id())
-                .database_name(database)
-                .set_next_token(token.clone()))?;
-            Ok((page.table_list.unwrap_or_default().into_iter().filter(keep).collect(), page.next_token))
-        };
-        pages(page).await
+        let mut kept = Vec::new();
+        self.aws.list_tables(database, |page| kept.extend(page.into_iter().filter(keep))).await?;
+        Ok(kept)
     }
 
     /// As [`Entries::tables`], for each database of the catalog.
@@ -264,11 +225,11 @@ impl Entries {
 
     pub(super) async fn crawlers(&self) -> Result<Vec<Crawler>> {
         let page = |token: Option<String>| async move {
-            let page = call!(self, "glue:GetCrawlers", "the account".to_owned(), |glue| glue
+            let page = call_glue!(self.aws, "glue:GetCrawlers", "the account".to_owned(), |glue| glue
                 .get_crawlers()
                 .set_next_token(token.clone()))?;
             Ok((page.crawlers.unwrap_or_default(), page.next_token))
         };
-        pages(page).await
+        all_pages(page).await
     }
 }

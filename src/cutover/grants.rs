@@ -19,7 +19,7 @@ impl Entries {
     /// Each as `SELECT, INSERT to PRINCIPAL`.
     pub(super) async fn grants(&self, table: &TableName) -> Result<Vec<String>> {
         let mut request = json!({"Resource": {"Table": {"DatabaseName": table.namespace, "Name": table.name}}});
-        if let Some(catalog) = self.catalog_id() {
+        if let Some(catalog) = self.aws.catalog_id() {
             (request["CatalogId"], request["Resource"]["Table"]["CatalogId"]) = (json!(catalog), json!(catalog));
         }
         let client = reqwest::Client::builder().timeout(PATIENCE).redirect(reqwest::redirect::Policy::none());

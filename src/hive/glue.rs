@@ -6,7 +6,7 @@ use aws_sdk_glue::types;
 
 use super::entry::{Column, Entry, SerdeInfo, Storage};
 use crate::error::{Error, Kind, Result};
-use crate::store::{Aws, classify};
+use crate::store::{Aws, Page, all_pages, call_glue};
 
 const SEGMENTS: i32 = 8;
 const MAX_LINKS: usize = 4;
@@ -60,37 +60,19 @@ impl GlueTable {
             .total_segments(SEGMENTS)
             .build()
             .map_err(Error::internal)?;
-        let (mut partitions, mut token) = (Vec::new(), None);
-        loop {
-            // An empty page is not the last unless it has no token.
-            let (page, next) = self.page(Some(segment.clone()), token).await?;
-            partitions.extend(page);
-            token = match next {
-                Some(next) => Some(next),
-                None => return Ok(partitions),
-            };
-        }
+        all_pages(|token| self.page(Some(segment.clone()), token)).await
     }
 
-    async fn page(
-        &self,
-        segment: Option<types::Segment>,
-        token: Option<String>,
-    ) -> Result<(Vec<Registered>, Option<String>)> {
-        let glue = self.aws.glue().await?;
-        let request = || async {
-            let request = glue
-                .get_partitions()
-                .set_catalog_id(self.aws.settings.catalog_id.clone())
-                .database_name(&self.database)
-                .table_name(&self.name)
-                .exclude_column_schema(true)
-                .max_results(1000)
-                .set_segment(segment.clone())
-                .set_next_token(token.clone());
-            Box::pin(request.send()).await.map_err(|failure| classify("glue:GetPartitions", &self.resource(), failure))
-        };
-        let page = self.aws.persist("Glue", request).await?;
+    async fn page(&self, segment: Option<types::Segment>, token: Option<String>) -> Result<Page<Registered>> {
+        let page = call_glue!(self.aws, "glue:GetPartitions", self.resource(), |glue| glue
+            .get_partitions()
+            .set_catalog_id(self.aws.catalog_id())
+            .database_name(&self.database)
+            .table_name(&self.name)
+            .exclude_column_schema(true)
+            .max_results(1000)
+            .set_segment(segment.clone())
+            .set_next_token(token.clone()))?;
         let registered = |partition: &types::Partition| {
             let storage = partition.storage_descriptor().map(Storage::from).unwrap_or_default();
             (partition.values().to_vec(), Storage { columns: Vec::new(), ..storage })

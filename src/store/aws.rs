@@ -12,7 +12,7 @@ use super::encryption::{self, Encryption};
 use super::headers::RequesterPays;
 use super::{Attempt, Session, Traffic, location};
 use crate::config::{CatalogConfig, Login};
-use crate::error::{Error, Kind, Result};
+use crate::error::Result;
 use crate::model::locked;
 
 pub struct Aws {
@@ -67,19 +67,6 @@ impl Aws {
             aws_sdk_glue::Client::from_conf(config.build())
         };
         Ok(self.glue.get_or_init(client).await)
-    }
-
-    pub async fn get_table(&self, database: &str, name: &str) -> Result<aws_sdk_glue::types::Table> {
-        let (glue, resource) = (self.glue().await?, format!("{database}.{name}"));
-        let request = || async {
-            let request =
-                glue.get_table().set_catalog_id(self.settings.catalog_id.clone()).database_name(database).name(name);
-            Box::pin(request.send()).await.map_err(|failure| super::classify("glue:GetTable", &resource, failure))
-        };
-        let reply = self.persist("Glue", request).await?;
-        reply.table.ok_or_else(|| {
-            Error::new(Kind::Io, format!("Glue's reply for {resource} holds no table")).hint("Check the endpoint.")
-        })
     }
 
     /// The same identity in another account's catalog or another region, as a resource link asks for.

@@ -21,7 +21,7 @@ async fn region_of(aws: &Aws) -> Result<String> {
 }
 
 async fn glue_name(aws: &Aws, database: &str, table: &str) -> Result<GlueName> {
-    let account = match aws.settings.catalog_id.clone() {
+    let account = match aws.catalog_id() {
         Some(id) => id,
         None => aws.session.caller().await.map_err(|error| error.about("the account is not known"))?.account,
     };

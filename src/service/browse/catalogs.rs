@@ -10,7 +10,7 @@ use crate::error::{Error, Kind, Result};
 use crate::hive::{Entry, folder};
 use crate::model::TableName;
 use crate::service::Service;
-use crate::store::{Store, classify, location};
+use crate::store::{Store, location};
 
 #[derive(Clone, Debug, Default)]
 pub struct Database {
@@ -71,7 +71,7 @@ impl Service {
         }
         let config = aws.sdk_config().await?;
         let owner = aws.settings.table_bucket().map(|bucket| bucket.account.to_owned());
-        let account = match owner.or(aws.settings.catalog_id.clone()) {
+        let account = match owner.or(aws.catalog_id()) {
             Some(id) => Some(id),
             None => aws.session.caller().await.ok().map(|caller| caller.account),
         };
@@ -87,26 +87,12 @@ impl Service {
             found(names.into_iter().map(|name| Database { name, ..Default::default() }).collect());
             return Ok(());
         }
-        let aws = self.host.aws(catalog)?;
-        let (glue, mut token) = (aws.glue().await?, None::<String>);
-        loop {
-            let request = || async {
-                let request = glue.get_databases().set_catalog_id(aws.settings.catalog_id.clone());
-                let reply = Box::pin(request.set_next_token(token.clone()).send()).await;
-                reply.map_err(|failure| classify("glue:GetDatabases", catalog, failure))
-            };
-            let page = aws.persist("Glue", request).await?;
-            let database = |database: aws_sdk_glue::types::Database| Database {
-                name: database.name,
-                location: database.location_uri.unwrap_or_default(),
-                description: database.description.unwrap_or_default(),
-            };
-            found(page.database_list.into_iter().map(database).collect());
-            token = page.next_token.filter(|token| !token.is_empty());
-            if token.is_none() {
-                return Ok(());
-            }
-        }
+        let database = |database: aws_sdk_glue::types::Database| Database {
+            name: database.name,
+            location: database.location_uri.unwrap_or_default(),
+            description: database.description.unwrap_or_default(),
+        };
+        self.host.aws(catalog)?.list_databases(catalog, |page| found(page.into_iter().map(database).collect())).await
     }
 
     /// The tables of one database, or of all. A database that cannot be listed does not hide the others.
@@ -141,28 +127,14 @@ impl Service {
     }
 
     async fn glue_tables(&self, catalog: &str, database: &str, found: &mut impl FnMut(Vec<Listed>)) -> Result<()> {
-        let aws = self.host.aws(catalog)?;
-        let (glue, mut token) = (aws.glue().await?, None::<String>);
-        loop {
-            let request = || async {
-                let request = glue.get_tables().set_catalog_id(aws.settings.catalog_id.clone()).database_name(database);
-                let reply = Box::pin(request.set_next_token(token.clone()).send()).await;
-                reply.map_err(|failure| classify("glue:GetTables", database, failure))
-            };
-            let page = aws.persist("Glue", request).await?;
-            let listed = |table: &aws_sdk_glue::types::Table| {
-                let name = TableName { catalog: catalog.into(), namespace: database.into(), name: table.name().into() };
-                match table.target_table() {
-                    Some(_) => Listed::bare(name, "link", None, String::new()),
-                    None => Listed::of(name, &Entry::from(table)),
-                }
-            };
-            found(page.table_list().iter().map(listed).collect());
-            token = page.next_token.filter(|token| !token.is_empty());
-            if token.is_none() {
-                return Ok(());
+        let listed = |table: aws_sdk_glue::types::Table| {
+            let name = TableName { catalog: catalog.into(), namespace: database.into(), name: table.name().into() };
+            match table.target_table() {
+                Some(_) => Listed::bare(name, "link", None, String::new()),
+                None => Listed::of(name, &Entry::from(&table)),
             }
-        }
+        };
+        self.host.aws(catalog)?.list_tables(database, |page| found(page.into_iter().map(listed).collect())).await
     }
 
     async fn local_hive_tables(

@@ -10,7 +10,7 @@ use iceberg::spec::{NestedFieldRef, PrimitiveType, TableMetadata, Type};
 use super::{Catalog, Change, Outcome, Stored, swap};
 use crate::error::{Error, Kind, Result, unless};
 use crate::model::TableName;
-use crate::store::{Aws, Store, classify, location};
+use crate::store::{Aws, Store, call_glue, classify, location};
 
 const METADATA_LOCATION: &str = "metadata_location";
 const MAX_COMMENT_BYTES: usize = 255;
@@ -23,10 +23,6 @@ pub struct GlueCatalog {
 impl GlueCatalog {
     pub fn new(aws: Arc<Aws>) -> Self {
         Self { store: Store::new(aws.clone()), aws }
-    }
-
-    fn catalog_id(&self) -> Option<String> {
-        self.aws.settings.catalog_id.clone()
     }
 
     async fn entry(&self, name: &TableName) -> Result<Option<types::Table>> {
@@ -56,12 +52,11 @@ impl Catalog for GlueCatalog {
     }
 
     async fn default_location(&self, name: &TableName) -> Result<Option<String>> {
-        let glue = self.aws.glue().await?;
-        let request = || async {
-            let request = glue.get_database().set_catalog_id(self.catalog_id()).name(&name.namespace);
-            Box::pin(request.send()).await.map_err(|failure| classify("glue:GetDatabase", &name.namespace, failure))
-        };
-        let database = self.aws.persist("Glue", request).await.map_err(|error| match error.kind {
+        let reply = call_glue!(self.aws, "glue:GetDatabase", &name.namespace, |glue| glue
+            .get_database()
+            .set_catalog_id(self.aws.catalog_id())
+            .name(&name.namespace));
+        let database = reply.map_err(|error| match error.kind {
             Kind::NotFound => error.hint("Create the database first, or check its name."),
             _ => error,
         })?;
@@ -78,12 +73,12 @@ impl Catalog for GlueCatalog {
             other => return other.map(drop),
         }
         let input = types::DatabaseInput::builder().name(&name.namespace).set_location_uri(location.map(Into::into));
-        let (glue, input) = (self.aws.glue().await?, input.build().map_err(Error::internal)?);
-        let request = || async {
-            let request = glue.create_database().set_catalog_id(self.catalog_id()).database_input(input.clone());
-            Box::pin(request.send()).await.map_err(|failure| classify("glue:CreateDatabase", &name.namespace, failure))
-        };
-        unless(Kind::Conflict, self.aws.persist("Glue", request).await).map(drop)
+        let input = input.build().map_err(Error::internal)?;
+        let reply = call_glue!(self.aws, "glue:CreateDatabase", &name.namespace, |glue| glue
+            .create_database()
+            .set_catalog_id(self.aws.catalog_id())
+            .database_input(input.clone()));
+        unless(Kind::Conflict, reply).map(drop)
     }
 
     async fn load(&self, name: &TableName) -> Result<Option<Stored>> {
@@ -108,7 +103,7 @@ impl Catalog for GlueCatalog {
         let send = || async {
             let request = glue
                 .create_table()
-                .set_catalog_id(self.catalog_id())
+                .set_catalog_id(self.aws.catalog_id())
                 .database_name(&name.namespace)
                 .table_input(input.clone());
             Box::pin(request.send())
@@ -132,7 +127,7 @@ impl Catalog for GlueCatalog {
         })?;
         let (glue, input) = (self.aws.glue().await?, table_input(name, &next, Some(&entry))?);
         let send = || async {
-            let request = glue.update_table().set_catalog_id(self.catalog_id()).database_name(&name.namespace);
+            let request = glue.update_table().set_catalog_id(self.aws.catalog_id()).database_name(&name.namespace);
             // Glue caps a table's archived versions, and Iceberg keeps its own history.
             let request = request.table_input(input.clone()).version_id(version).skip_archive(true);
             Box::pin(request.send())
@@ -144,13 +139,12 @@ impl Catalog for GlueCatalog {
     }
 
     async fn drop_table(&self, name: &TableName) -> Result<()> {
-        let glue = self.aws.glue().await?;
-        let request = || async {
-            let request =
-                glue.delete_table().set_catalog_id(self.catalog_id()).database_name(&name.namespace).name(&name.name);
-            Box::pin(request.send()).await.map_err(|failure| classify("glue:DeleteTable", &resource(name), failure))
-        };
-        unless(Kind::NotFound, self.aws.persist("Glue", request).await).map(drop)
+        let reply = call_glue!(self.aws, "glue:DeleteTable", resource(name), |glue| glue
+            .delete_table()
+            .set_catalog_id(self.aws.catalog_id())
+            .database_name(&name.namespace)
+            .name(&name.name));
+        unless(Kind::NotFound, reply).map(drop)
     }
 }
 

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 
 use super::S3TablesCatalog;
 use crate::error::{Kind, Result, unless};
+use crate::store::all_pages;
 use crate::table::catalog::Directory;
 
 #[async_trait]
@@ -14,28 +15,20 @@ impl Directory for S3TablesCatalog {
     }
 
     async fn namespaces(&self) -> Result<Vec<String>> {
-        let (mut names, mut token) = (Vec::new(), None);
-        loop {
+        let page = |token| async move {
             let request = self.client().await?.list_namespaces().table_bucket_arn(&self.bucket);
             let page = call!(self, "s3tables:ListNamespaces", "", request.set_continuation_token(token))?;
-            names.extend(page.namespaces.iter().map(|listed| listed.namespace.join(".")));
-            token = page.continuation_token.filter(|token| !token.is_empty());
-            if token.is_none() {
-                return Ok(names);
-            }
-        }
+            Ok((page.namespaces.iter().map(|listed| listed.namespace.join(".")).collect(), page.continuation_token))
+        };
+        all_pages(page).await
     }
 
     async fn tables(&self, namespace: &str) -> Result<Vec<(String, String)>> {
-        let (mut names, mut token) = (Vec::new(), None);
-        loop {
+        let page = |token| async move {
             let request = self.client().await?.list_tables().table_bucket_arn(&self.bucket).namespace(namespace);
             let page = call!(self, "s3tables:ListTables", namespace, request.set_continuation_token(token))?;
-            names.extend(page.tables.into_iter().map(|listed| (listed.name, String::new())));
-            token = page.continuation_token.filter(|token| !token.is_empty());
-            if token.is_none() {
-                return Ok(names);
-            }
-        }
+            Ok((page.tables.into_iter().map(|listed| (listed.name, String::new())).collect(), page.continuation_token))
+        };
+        all_pages(page).await
     }
 }
