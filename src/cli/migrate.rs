@@ -210,7 +210,7 @@ impl Approve {
     }
 }
 
-/// Drop a plan that waits for review, stop a running copy, or end `--every`. What is committed stays
+/// Drop a plan that waits for review, stop a running copy, or end `--every`. What is finished stays
 #[derive(Args)]
 #[command(after_help = "Examples:\n  hiberg cancel glue:lake.orders\n  hiberg cancel 'glue:lake.*'")]
 #[command(mut_arg("destination", |name| name.help("The table, or a pattern such as 'glue:lake.*'")))]

@@ -12,8 +12,8 @@ use super::{Claim, Execution};
 use crate::error::{Error, Kind, Result};
 use crate::hive::Partition;
 use crate::journal::{Cached, Outcome, SetAside, Settled};
-use crate::model::text::some_of;
-use crate::model::{BadObjects, ObjectStatus, Run, UnitResult, partition_name};
+use crate::model::text::{counted, some_of};
+use crate::model::{BadObjects, Object, ObjectStatus, Run, UnitResult, partition_name};
 use crate::plan::Survey;
 use crate::record::{Record, compare_all};
 use crate::table::NewSnapshot;
@@ -31,6 +31,8 @@ pub struct Swap {
     pub replaced: Vec<String>,
     /// The digest of the listing that the removals were planned from. `None` where small units are only merged.
     pub listing: Option<u64>,
+    /// Its new objects with no rows. One may have overwritten rows, so they are migrated only once the swap has landed.
+    pub empty: Vec<Object>,
 }
 
 pub struct Finished {
@@ -63,6 +65,10 @@ pub struct Committer<'a> {
     objects_ready: usize,
     /// How many planned rows may yet be skipped before the table would lose half of its rows unreviewed.
     rows_to_spare: u64,
+    /// The partitions whose swaps were given up because an object failed.
+    held_back: Vec<String>,
+    skipped: u64,
+    first_skipped: Option<Error>,
     copied: Copied,
 }
 
@@ -90,6 +96,9 @@ impl<'a> Committer<'a> {
             ready: Vec::new(),
             files_ready: 0,
             objects_ready: 0,
+            held_back: Vec::new(),
+            skipped: 0,
+            first_skipped: None,
             copied: Copied::default(),
         }
     }
@@ -105,7 +114,6 @@ impl<'a> Committer<'a> {
                     self.copied.cancelled = true;
                     break Ok(());
                 }
-                () = std::future::ready(()), if !self.ready.is_empty() && Instant::now() >= due => {}
                 next = finished.recv() => match next {
                     Some(Ok(finished)) => self.take(finished)?,
                     Some(Err(error)) => break Err(error),
@@ -113,13 +121,31 @@ impl<'a> Committer<'a> {
                 },
                 () = tokio::time::sleep_until(due), if !self.ready.is_empty() => {}
             }
-            if Instant::now() >= due || self.files_ready >= BATCH_FILES || self.objects_ready >= BATCH_OBJECTS {
+            // What finished during a slow commit goes into one batch, however overdue that is.
+            let is_due = Instant::now() >= due && finished.is_empty();
+            if is_due || self.files_ready >= BATCH_FILES || self.objects_ready >= BATCH_OBJECTS {
                 self.commit().await?;
                 due = Instant::now() + interval;
             }
         };
+        finished.close();
+        while let Ok(next) = finished.try_recv() {
+            next.map_or(Ok(()), |finished| self.take(finished))?;
+        }
         let committed = self.commit().await;
-        outcome.and(committed).map(|()| self.copied)
+        outcome.and(committed).and(self.warn_of_what_is_missing()).map(|()| self.copied)
+    }
+
+    fn warn_of_what_is_missing(&self) -> Result<()> {
+        let skipped = self
+            .first_skipped
+            .as_ref()
+            .map(|error| format!("{} skipped in the copy, such as {}", counted(self.skipped, "object"), error.message));
+        let held_back = (!self.held_back.is_empty()).then(|| {
+            let names = some_of(&self.held_back);
+            format!("left for the next sync, because an object failed where rows are to be replaced: {names}")
+        });
+        skipped.into_iter().chain(held_back).try_for_each(|warning| self.execution.warn(warning))
     }
 
     fn is_skipped(&self, error: &Error) -> bool {
@@ -139,6 +165,7 @@ impl<'a> Committer<'a> {
             if swap.listing.is_some()
                 && units.iter().flat_map(|unit| &unit.failures).any(|(_, error)| !self.is_skipped(error))
             {
+                self.held_back.push(partition_name::shown(&swap.partition).into());
                 self.copied.left_files = true;
                 return Ok(());
             }
@@ -167,7 +194,11 @@ impl<'a> Committer<'a> {
             let status = if self.is_skipped(error) { ObjectStatus::Skipped } else { ObjectStatus::Failed };
             if status == ObjectStatus::Failed {
                 self.copied.first_failure.get_or_insert_with(|| error.clone());
-            } else if error.kind != Kind::Archived {
+            } else {
+                self.skipped += 1;
+                self.first_skipped.get_or_insert_with(|| error.clone());
+            }
+            if status == ObjectStatus::Skipped && error.kind != Kind::Archived {
                 let aside = SetAside { etag: object.etag.clone(), damage: Some(error.clone()) };
                 self.execution.host.journal.cache(&self.record.owner, Cached::SetAside, [(&object.uri, aside)])?;
             }
@@ -196,6 +227,7 @@ impl<'a> Committer<'a> {
         let files = snapshot.added.len();
         let id = self.claim.commit_snapshot(&self.run.run_type.to_string(), snapshot, Vec::new()).await?;
         self.record.remember_written(results())?;
+        swaps().try_for_each(|swap| self.execution.record_empty(&self.record.owner, &swap.partition, &swap.empty))?;
         self.execution.record_commit(results(), id, files)
     }
 

@@ -9,7 +9,7 @@ use super::crew::{Crew, Hands};
 use super::{Claim, Ending, Execution, survey_of};
 use crate::cluster::weight;
 use crate::error::{Error, Result};
-use crate::journal::{Cached, Inspection, Outcome, SetAside, Settled};
+use crate::journal::Inspection;
 use crate::model::text::counted;
 use crate::model::{Failure, FailureCode, Object, Run, Unit};
 use crate::plan::{PartitionPlan, Survey, judge, pack};
@@ -18,6 +18,13 @@ use crate::rewrite::{Engine, Reader, Rewriter};
 use crate::schema::Target;
 use crate::table::Table;
 use crate::table::paths::Paths;
+
+/// A partition's objects that the plan takes.
+#[derive(Default)]
+struct Planned {
+    with_rows: Vec<(Object, u64)>,
+    empty: Vec<Object>,
+}
 
 impl Execution {
     pub(super) async fn copy(&self, run: &Run) -> Result<Ending> {
@@ -53,10 +60,9 @@ impl Execution {
                     || !table.expirable((&run.settings).into())?.is_empty();
                 if !has_changes && !has_chores {
                     let owner = base.table_uuid.to_string();
-                    survey
-                        .partitions
-                        .iter()
-                        .try_for_each(|partition| self.objects_with_rows(&owner, &partition.name).map(drop))?;
+                    for name in survey.partitions.iter().map(|partition| &partition.name) {
+                        self.record_empty(&owner, name, &self.planned_in(name)?.empty)?;
+                    }
                     return Ok(Ending::Succeeded);
                 }
                 let own_head = base.own_head.and_then(|id| table.metadata().snapshot_by_id(id));
@@ -89,7 +95,11 @@ impl Execution {
                 Hands::Remote { remote, total_weight, table_store: claim.table.store().clone() }
             }
         };
-        let feed = self.feed_all(run, survey, hands, record, sender);
+        // A cancel ends the rewriting at once, even while the committer is busy with a commit.
+        let feed = async {
+            self.meter.cancelled.run_until_cancelled(self.feed_all::<()>(run, survey, hands, record, sender)).await;
+            std::future::pending().await
+        };
         let committer = Committer::new(self, run, claim, record, survey);
         tokio::select! {
             copied = committer.run(finished) => copied,
@@ -137,10 +147,10 @@ impl Execution {
     ) -> Result<()> {
         let mut crew = Crew::new(hands, self.meter.clone(), sender.clone());
         for name in survey.partitions.iter().map(|partition| &partition.name) {
-            let objects = self.objects_with_rows(&record.owner, name)?;
+            let Planned { with_rows, mut empty } = self.planned_in(name)?;
             let plan = self.host.journal.partition_plan::<PartitionPlan>(&self.id, name)?;
             let leaving = plan.as_ref().map(|plan| plan.leaving.clone()).unwrap_or_default();
-            let packed = pack(record, name, objects, &leaving, &run.settings).await?;
+            let packed = pack(record, name, with_rows, &leaving, &run.settings).await?;
             let swap = (!packed.replaced.is_empty()).then(|| {
                 let listing = plan.map(|plan| plan.digest);
                 Arc::new(Swap {
@@ -149,8 +159,10 @@ impl Execution {
                     rows: packed.units.iter().map(Unit::rows).sum(),
                     replaced: packed.replaced,
                     listing,
+                    empty: std::mem::take(&mut empty),
                 })
             });
+            self.record_empty(&record.owner, name, &empty)?;
             if packed.units.is_empty() && swap.is_some() {
                 let _ = sender.send(Ok(Finished { result: None, swap: swap.clone() })).await;
             }
@@ -161,26 +173,16 @@ impl Execution {
         crew.finish().await
     }
 
-    /// A partition's objects to copy. Those with no rows need no copy, and are noted as migrated here.
-    fn objects_with_rows(&self, owner: &str, partition: &str) -> Result<Vec<(Object, u64)>> {
-        let journal = &self.host.journal;
-        let (mut objects, mut empty) = (Vec::new(), Vec::new());
-        for (object, inspection) in journal.objects_of_partition(&self.id, partition)? {
+    fn planned_in(&self, partition: &str) -> Result<Planned> {
+        let mut planned = Planned::default();
+        for (object, inspection) in self.host.journal.objects_of_partition(&self.id, partition)? {
             match inspection {
-                Inspection::Readable { rows: 0, .. } => empty.push(object),
-                Inspection::Readable { rows, .. } => objects.push((object, rows)),
+                Inspection::Readable { rows: 0, .. } => planned.empty.push(object),
+                Inspection::Readable { rows, .. } => planned.with_rows.push((object, rows)),
                 Inspection::Unreadable(_) | Inspection::Stray(_) => {}
             }
         }
-        let aside = empty.iter().map(|object| (&object.uri, SetAside { etag: object.etag.clone(), damage: None }));
-        journal.cache(owner, Cached::SetAside, aside)?;
-        let migrated = empty.iter().map(|object| Settled {
-            partition,
-            uri: &object.uri,
-            outcome: Outcome::migrated(0, Vec::new()),
-        });
-        self.record_outcomes(migrated.collect(), 0)?;
-        Ok(objects)
+        Ok(planned)
     }
 
     /// Tidies up and releases the table. After anything but a clean copy the claim stays, so that the next run sweeps again.

@@ -2,9 +2,9 @@
 
 use super::Execution;
 use crate::error::Result;
-use crate::journal::{Outcome, Settled};
+use crate::journal::{Cached, Outcome, SetAside, Settled};
 use crate::model::text::counted;
-use crate::model::{ObjectStatus, Run, UnitResult};
+use crate::model::{Object, ObjectStatus, Run, UnitResult};
 
 impl Execution {
     pub(super) fn record_commit<'a>(
@@ -28,6 +28,18 @@ impl Execution {
             Ok(())
         };
         self.host.journal.update(&self.id, committed).map(drop)
+    }
+
+    /// Objects with no rows need no copy, and no later sync need look at them.
+    pub(super) fn record_empty(&self, owner: &str, partition: &str, empty: &[Object]) -> Result<()> {
+        let aside = empty.iter().map(|object| (&object.uri, SetAside { etag: object.etag.clone(), damage: None }));
+        self.host.journal.cache(owner, Cached::SetAside, aside)?;
+        let migrated = empty.iter().map(|object| Settled {
+            partition,
+            uri: &object.uri,
+            outcome: Outcome::migrated(0, Vec::new()),
+        });
+        self.record_outcomes(migrated.collect(), 0)
     }
 
     /// `rows` is the sum over the migrated objects.

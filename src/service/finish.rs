@@ -65,7 +65,7 @@ impl Service {
             Some(run) if run.state == State::Failed => {
                 list.blockers.push(format!("its last run, {}, failed", run.migration_id))
             }
-            Some(run) => list.passed.push(format!("its last run did not fail: it is {}", run.state)),
+            Some(run) => list.passed.push(format!("its last run did not fail ({})", run.state)),
             None => list.warnings.push("this machine has no record of its runs".into()),
         }
         match async { self.verifier(table, migration, Default::default()).await?.verify(None).await }.await {

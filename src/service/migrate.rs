@@ -98,7 +98,7 @@ impl Service {
                     _ if was_watched => {}
                     state => {
                         return Err(Error::refused(format!(
-                            "{destination} has no run to cancel: its latest has {state}"
+                            "{destination} has no run to cancel: its latest has ended ({state})"
                         ))
                         .hint("`hiberg sync` begins another."));
                     }
@@ -118,9 +118,15 @@ impl Service {
                         "Only a running copy is paused and resumed. `hiberg sync {}` carries on a stopped one.",
                         text::shell_word(&run.subject())
                     );
-                    return Err(Error::refused(format!("the latest run of {destination} is {}", run.state)).hint(hint));
+                    return Err(Error::refused(format!(
+                        "the latest run of {destination} is not copying ({})",
+                        run.state
+                    ))
+                    .hint(hint));
                 }
-                run.paused = paused;
+                if std::mem::replace(&mut run.paused, paused) && !paused {
+                    run.note("resumed");
+                }
                 Ok(())
             })
         };

@@ -141,10 +141,6 @@ impl Store {
         }
     }
 
-    pub async fn put(&self, uri: &str, bytes: Bytes) -> Result<()> {
-        self.upload(uri, bytes.len() as u64)?.finish(bytes).await
-    }
-
     /// An object that is already gone counts as deleted. So does one of S3 Tables, which removes what no table needs.
     pub async fn delete(&self, mut uris: Vec<String>) -> Result<()> {
         uris.retain(|uri| !location::is_managed(uri));

@@ -77,17 +77,18 @@ impl Traffic {
         self.written.fetch_add(bytes, Relaxed);
     }
 
+    /// Counts `bytes` against the limit on bandwidth, and says when they will have been paid for.
+    pub(super) fn charge(&self, bytes: u64) -> Option<Instant> {
+        let rate = Some(self.bytes_per_second.load(Relaxed)).filter(|&rate| rate > 0)?;
+        let mut until = locked(&self.paced_until);
+        *until = (*until).max(Instant::now()) + Duration::from_secs_f64(bytes as f64 / rate as f64);
+        Some(*until)
+    }
+
     pub(super) async fn pace(&self, bytes: u64) {
-        let rate = self.bytes_per_second.load(Relaxed);
-        if rate == 0 {
-            return;
+        if let Some(turn) = self.charge(bytes) {
+            tokio::time::sleep_until(turn.into()).await;
         }
-        let turn = {
-            let mut until = locked(&self.paced_until);
-            *until = (*until).max(Instant::now()) + Duration::from_secs_f64(bytes as f64 / rate as f64);
-            *until
-        };
-        tokio::time::sleep_until(turn.into()).await;
     }
 
     pub(super) async fn wait(&self, reason: String, pause: Duration) {

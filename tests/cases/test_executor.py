@@ -68,6 +68,50 @@ def test_a_stopped_copy_resumes_elsewhere_without_redoing_what_is_committed(aws_
     aws_shops.delivered(SHOP_ROWS)
 
 
+def stall_the_first_commit(migration):
+    """Begins a copy whose commit of the first shop waits. Gives its gate, and those before the other shops' objects."""
+    migration.hiberg.configure('commit-interval = "0s"')
+    migration.review("start")
+    migration.proxy.on("UpdateTable", commit := Gate(), times=1)
+    migration.proxy.on("GetObject", second := Gate(), lambda call: call.key.endswith("/b2"))
+    migration.proxy.on("GetObject", third := Gate(), lambda call: call.key.endswith("/b3"))
+    migration.run("approve", "--detach")
+    commit.wait()
+    return commit, second, third
+
+
+def settle_at(migration, data_files):
+    until(lambda: sum("/data/" in path for path in migration.dest.stored()) == data_files)
+    # The executor has yet to read the answer to its last write.
+    time.sleep(1)
+
+
+def test_units_that_finish_during_a_commit_share_the_next_one(aws_shops):
+    commit, second, third = stall_the_first_commit(aws_shops)
+    second.open(), third.open()
+    settle_at(aws_shops, 3)
+    commit.open()
+    assert aws_shops.reaches("succeeded")["migrationStats"]["snapshotsCommitted"] == 2
+    aws_shops.delivered(SHOP_ROWS)
+
+
+def test_a_cancel_during_a_commit_keeps_what_is_finished_and_stops_the_rest(aws_shops):
+    commit, second, third = stall_the_first_commit(aws_shops)
+    second.open()
+    settle_at(aws_shops, 2)
+    with aws_shops.hiberg.spawn("cancel", aws_shops.dest.name):
+        aws_shops.reaches("cancelling")
+        time.sleep(1)
+        third.open()
+        time.sleep(1)
+        commit.open()
+        aws_shops.reaches("cancelled")
+    aws_shops.dest.holds(SHOP_ROWS[:4])
+    assert sum(map(is_data, aws_shops.proxy.seen("PutObject"))) == 2
+    aws_shops.sync()
+    aws_shops.delivered(SHOP_ROWS)
+
+
 @pytest.mark.parametrize(
     "operation, when, applied",
     [
@@ -127,7 +171,7 @@ def test_a_paused_run_begins_no_work_until_it_is_resumed(aws_shops):
     until(aws_shops.dest.exists)
     time.sleep(1)
     assert not any(map(is_data, aws_shops.proxy.seen("PutObject")))
-    aws_shops.run("resume")
+    assert aws_shops.json("resume")["events"][-1]["message"] == "resumed"
     aws_shops.reaches("succeeded")
     aws_shops.delivered(SHOP_ROWS)
     aws_shops.refuses("pause", saying="succeeded")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from support.handmade import LZO, handmade
-from support.sources import noise, parquet
+from support.sources import SHOP_ROWS, noise, parquet, with_a_damaged_page
 
 CODECS = ["none", "snappy", "gzip", "brotli", "lz4", "zstd"]
 ENCODINGS = [
@@ -134,13 +134,6 @@ def test_an_archived_object_is_skipped_until_it_is_restored(aws, moto):
     aws.delivered([0, 1])
 
 
-def with_a_damaged_page(rows, **options):
-    """The damage lies late in the file, and only its page's checksum shows it."""
-    content = bytearray(parquet(noise(rows), write_page_checksum=True, use_dictionary=False, **options))
-    content[len(content) * 4 // 5] ^= 1
-    return bytes(content)
-
-
 @pytest.mark.parametrize("codec", ["zstd", "snappy"])
 def test_a_page_that_fails_its_checksum_takes_its_whole_object_out(local, codec):
     local.source.write("a", [1])
@@ -158,11 +151,28 @@ def test_a_page_that_fails_its_checksum_takes_its_whole_object_out(local, codec)
 def test_an_object_that_is_skipped_late_is_tried_by_each_sync_and_does_not_block_complete(local):
     local.source.write("a", [1])
     local.source.write("b", with_a_damaged_page(5000))
-    local.start("--bad-objects=skip")
+    [warning] = local.start("--bad-objects=skip")["warnings"]
+    assert warning.startswith("1 object skipped") and "/b" in warning
     assert local.sync()["migrationStats"]["objectsSkipped"] == 1
     assert len(local.dest.snapshots()) == 1
     local.delivered([1])
     assert len(local.json("complete", "--yes")["checklist"]["skippedObjects"]) == 1
+
+
+def test_a_partition_that_a_bad_object_holds_back_reports_nothing_as_migrated(shops):
+    shops.start()
+    shops.source.write("shop=1/a1", [])
+    shops.source.write("shop=1/bad", with_a_damaged_page(5000))
+    shops.source.write("shop=1/good", [12])
+    run = shops.ends("failed", "sync")
+    assert (run["migrationStats"]["objectsMigrated"], shops.objects("migrated", "migration")) == (0, [])
+    [warning] = run["warnings"]
+    assert "left for the next sync" in warning and "shop=1" in warning
+    shops.dest.holds(SHOP_ROWS)
+    shops.source.delete("shop=1/bad")
+    assert shops.sync()["migrationStats"]["objectsPendingMigration"] == 0
+    assert shops.objects("migrated", "migration") == ["a1", "good"]
+    shops.delivered([*SHOP_ROWS[1:], (12, 1)])
 
 
 def test_a_late_skip_does_not_get_round_the_guard_against_losing_half_the_table(local):

@@ -29,7 +29,9 @@ pub fn offers(run: Option<&Run>, world: &World) -> [Offer; 3] {
         offer(Action::Pause)
             .unless(paused, "it is paused already")
             .unless(!matches!(state, State::Queued | State::Migrating), "it is not copying"),
-        offer(Action::Resume).unless(!paused && !is_stopped, "it is neither paused nor stopped"),
+        offer(Action::Resume)
+            .unless(state == State::Cancelling, "it is still stopping")
+            .unless(!paused && !is_stopped, "it is neither paused nor stopped"),
         offer(Action::Cancel)
             .unless(state.has_ended(), "it has ended")
             .unless(state == State::Cancelling, "it is stopping already"),
@@ -60,7 +62,7 @@ fn cancel(run: Arc<Run>, table: TableName, context: &mut Context<'_>) {
             (
                 "Cancel the copy",
                 format!(
-                    "The copy stops. What is committed stays ({committed} so far), and a sync carries on from there."
+                    "The copy stops. What is finished stays ({committed} committed so far), and a sync carries on from there."
                 ),
             )
         }

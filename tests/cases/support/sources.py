@@ -125,3 +125,10 @@ def noise(count, seed=0):
     """Bigints that no codec can shrink, so that a file's size is known."""
     generator = random.Random(seed)
     return [generator.getrandbits(63) for _ in range(count)]
+
+
+def with_a_damaged_page(rows, **options):
+    """The damage lies late in the file, and only its page's checksum shows it."""
+    content = bytearray(parquet(noise(rows), write_page_checksum=True, use_dictionary=False, **options))
+    content[len(content) * 4 // 5] ^= 1
+    return bytes(content)
