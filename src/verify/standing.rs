@@ -39,6 +39,9 @@ pub struct PartitionStanding {
     pub bytes_behind: u64,
     /// What no sync explains.
     pub damage: Vec<String>,
+    /// The bad objects that the policy passes over.
+    #[serde(skip)]
+    pub skipped_objects: u64,
     /// The snapshots that added its files.
     #[serde(skip)]
     pub snapshots: BTreeSet<i64>,
@@ -256,6 +259,7 @@ impl Weigher {
                 }
             }
         }
+        standing.skipped_objects = skipped.len() as u64;
         Ok((standing, skipped))
     }
 

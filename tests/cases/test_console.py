@@ -12,7 +12,7 @@ import pytest
 from support.console import Console
 from support.product import BINARY
 from support.proxy import Answer, Gate, amend, lose_request, refuse
-from support.sources import SHOP_ROWS, FolderTable, glue_entry
+from support.sources import SHOP_ROWS, FolderTable, glue_entry, with_a_damaged_page
 from support.waiting import until
 
 
@@ -60,6 +60,16 @@ def test_a_glue_table_goes_from_plan_to_complete(aws_shops):
         assert screen.exits() == 0
     aws_shops.delivered([*SHOP_ROWS, (12, 1)])
     aws_shops.refuses("sync", saying="is complete")
+
+
+def test_a_partition_with_skipped_objects_is_called_neither_synced_nor_empty(aws_shops):
+    aws_shops.source.write("shop=3/bad", with_a_damaged_page(5000))
+    aws_shops.source.write(aws_shops.source.add_partition(4) + "/junk", b"not Parquet")
+    aws_shops.start("--bad-objects=skip")
+    with console(aws_shops.hiberg) as screen:
+        open_database(screen, aws_shops.source.database)
+        screen.press("Enter", "IN SYNC", ">shop=4", "1 bad object")
+        assert screen.screen.text.count("! skipped") == 2
 
 
 def test_a_dropped_connection_leaves_the_copy_to_the_next_console(aws_shops):

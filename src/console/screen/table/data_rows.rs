@@ -29,9 +29,8 @@ pub fn rows_of(partitions: browse::Partitions) -> Partitions {
         basis => PartitionRow { standing, has_source: basis == Basis::Both, has_table: true },
     };
     let mut rows = partitions.standings.into_iter().enumerate().map(row).collect::<Vec<_>>();
-    rows.sort_unstable_by(|a, b| {
-        (b.standing.differs(), &b.standing.name).cmp(&(a.standing.differs(), &a.standing.name))
-    });
+    let urgency = |row: &PartitionRow| (row.standing.differs(), row.standing.skipped_objects > 0);
+    rows.sort_unstable_by(|a, b| (urgency(b), &b.standing.name).cmp(&(urgency(a), &a.standing.name)));
     Partitions { basis, stand, differences: partitions.differences, rows }
 }
 
@@ -39,6 +38,7 @@ impl PartitionRow {
     fn state(&self) -> Span {
         match &self.standing {
             _ if !self.has_source || !self.has_table => Span::default(),
+            standing if !standing.is_behind() && standing.skipped_objects > 0 => Tone::Warning.span("! skipped"),
             standing if !standing.is_behind() => {
                 Tone::Good.span(if standing.table_files == 0 { "  empty" } else { "  synced" })
             }
@@ -90,6 +90,10 @@ impl Row for PartitionRow {
         }
         notes.extend(standing.is_behind().then(|| {
             Tone::Warning.note("Behind", format!("{}; {} to copy", standing.changes(), size(standing.bytes_behind)))
+        }));
+        notes.extend((standing.skipped_objects > 0).then(|| {
+            let skipped = counted(standing.skipped_objects, "bad object");
+            Tone::Warning.note("Skipped", format!("{skipped}, left out of both counts of rows. Verify says why."))
         }));
         notes.extend(
             notes.is_empty().then(|| Tone::Quiet.note("", "Its objects have not been listed. Opening it lists them.")),
