@@ -7,12 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Kind, Result};
 use crate::footer::Footers;
-use crate::model::{Object, UnitRecord};
+use crate::model::{Input, Object, UnitRecord};
 use crate::store::Store;
 
 pub const FOOTER_KEY: &str = "hiberg.unit";
 const VERSION: u32 = 1;
 const MAX_RECORD_BYTES: u64 = 256 << 20;
+/// Of a unit's rows, bytes or nulled values: far above any real one, and low enough that sums of them do not overflow.
+const MAX_TOTAL: u64 = 1 << 52;
 
 #[derive(Serialize, Deserialize)]
 struct Label {
@@ -56,6 +58,11 @@ pub fn decode(bytes: &[u8]) -> Result<UnitRecord, String> {
         zstd::Decoder::with_buffer(bytes).and_then(|decoder| decoder.take(MAX_RECORD_BYTES).read_to_end(&mut json));
     read.map_err(|cause| cause.to_string())?;
     let record: UnitRecord = serde_json::from_slice(&json).map_err(|cause| cause.to_string())?;
+    let figures: [fn(&Input) -> u64; 3] =
+        [|input| input.rows, |input| input.object.size, |input| input.values_set_null];
+    if figures.iter().any(|figure| record.inputs.iter().map(figure).fold(0, u64::saturating_add) > MAX_TOTAL) {
+        return Err("its figures are too large to be true".into());
+    }
     let end = record
         .inputs
         .iter()
@@ -92,6 +99,24 @@ pub async fn read(store: &Store, footers: &Footers, file: &Object) -> Result<Opt
             .on_destination(),
         _ => error.on_destination(),
     })
+}
+
+#[test]
+fn a_record_whose_figures_would_overflow_is_damaged() {
+    let decoded = |[size, rows, nulled]: [u64; 3]| {
+        let input = |first_row| {
+            let object = serde_json::json!({"uri": "s3://b/a", "etag": "e", "size": size});
+            serde_json::json!({"object": object, "firstRow": first_row, "rows": rows, "valuesSetNull": nulled})
+        };
+        let record = serde_json::json!({"unit": "a1", "files": 1, "partition": "", "inputs": [input(0), input(rows)]});
+        decode(&zstd::bulk::compress(record.to_string().as_bytes(), 1).unwrap())
+    };
+    assert!(decoded([MAX_TOTAL / 2; 3]).is_ok());
+    for huge in [MAX_TOTAL / 2 + 1, u64::MAX] {
+        for figures in [[huge, 1, 1], [1, huge, 1], [1, 1, huge]] {
+            assert!(decoded(figures).unwrap_err().contains("too large"));
+        }
+    }
 }
 
 #[test]
