@@ -2,6 +2,7 @@
 //!
 //! Spark may run a batch more than once. Only the first answer to each is passed on.
 
+mod batching;
 mod driver;
 mod submit;
 pub mod wire;
@@ -9,6 +10,7 @@ pub mod wire;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use batching::{Batching, Waiting, weight};
 use driver::Driver;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,13 +20,6 @@ use wire::{Reply, Task};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Spark, SparkApplication, json};
 
-/// Small enough to keep every slot busy to the end, and to lose little when a worker dies.
-const BATCHES_FOR_A_SLOT: u64 = 8;
-/// A task costs most of a second whatever its size, and a lone unit's reading, computing and writing do not overlap.
-const LIGHTEST_BATCH: u64 = 256 << 20;
-const HEAVIEST_BATCH: u64 = 512 << 20;
-/// An object takes about as long as this many more bytes would.
-const OBJECT_WEIGHT: u64 = 64 << 10;
 /// For streams that [`Cluster::admit`] bounds already.
 pub const MOST_BATCHES: usize = 1 << 16;
 
@@ -54,10 +49,6 @@ pub struct Remote {
     job: Arc<str>,
 }
 
-pub fn weight(bytes: u64, objects: u64) -> u64 {
-    bytes + objects * OBJECT_WEIGHT
-}
-
 impl Cluster {
     pub fn new(
         spark: Spark,
@@ -78,11 +69,10 @@ impl Cluster {
         self.driver().await?.admit().await
     }
 
-    /// What a batch should weigh, where all of them together weigh `total`.
-    pub async fn batch_weight(&self, total: u64) -> Result<u64> {
-        let share = total / self.driver().await?.slots();
-        let fitting = (share / BATCHES_FOR_A_SLOT).clamp(LIGHTEST_BATCH, HEAVIEST_BATCH).min(share);
-        Ok(self.spark.batch_size()?.unwrap_or(fitting))
+    /// How to batch tasks that together weigh about `total`.
+    pub async fn batching(&self, total: u64) -> Result<Batching> {
+        let slots = self.driver().await?.slots();
+        Ok(self.spark.batch_size()?.map_or_else(|| Batching::fitting(total, slots), Batching::of_size))
     }
 
     /// Returns once the application has ended, and its tasks with it.

@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 
 use super::Meter;
 use super::committer::{Finished, Swap};
-use crate::cluster::{Remote, weight};
+use crate::cluster::{Remote, Waiting, weight};
 use crate::error::Result;
 use crate::model::{Object, Unit, UnitResult};
 use crate::rewrite::Rewriter;
@@ -24,14 +24,14 @@ pub enum Hands {
     },
 }
 
+type Assignment = (Unit, Option<Arc<Swap>>);
+
 pub struct Crew {
     hands: Hands,
     meter: Arc<Meter>,
     results: mpsc::Sender<Result<Finished>>,
     running: JoinSet<()>,
-    /// The units that wait to fill a worker's batch.
-    batch: Vec<(Unit, Option<Arc<Swap>>)>,
-    batch_weight: u64,
+    waiting: Waiting<Assignment>,
 }
 
 /// A worker with another key, endpoint or disk writes files that only it can read. One file tells for its whole batch.
@@ -48,7 +48,7 @@ async fn readable(results: Vec<UnitResult>, store: &Store) -> Result<Vec<UnitRes
 
 impl Crew {
     pub fn new(hands: Hands, meter: Arc<Meter>, results: mpsc::Sender<Result<Finished>>) -> Self {
-        Self { hands, meter, results, running: JoinSet::new(), batch: Vec::new(), batch_weight: 0 }
+        Self { hands, meter, results, running: JoinSet::new(), waiting: Waiting::default() }
     }
 
     /// Waits until there is room for the unit.
@@ -66,10 +66,10 @@ impl Crew {
                 });
             }
             Hands::Remote { remote, total_weight, .. } => {
-                self.batch_weight += weight(unit.bytes_to_read(), (unit.objects.len() + unit.kept_inputs.len()) as u64);
-                self.batch.push((unit, swap));
-                if self.batch_weight >= remote.cluster.batch_weight(*total_weight).await? {
-                    self.send_batch().await?;
+                let weight = weight(unit.bytes_to_read(), (unit.objects.len() + unit.kept_inputs.len()) as u64);
+                let batching = remote.cluster.batching(*total_weight).await?;
+                for batch in self.waiting.add((unit, swap), weight, batching) {
+                    self.send_batch(batch).await?;
                 }
             }
         }
@@ -78,15 +78,17 @@ impl Crew {
 
     /// Returns once every result has been passed on.
     pub async fn finish(mut self) -> Result<()> {
-        self.send_batch().await?;
+        if let (Hands::Remote { remote, total_weight, .. }, false) = (&self.hands, self.waiting.is_empty()) {
+            for batch in self.waiting.deal(remote.cluster.batching(*total_weight).await?) {
+                self.send_batch(batch).await?;
+            }
+        }
         while self.running.join_next().await.transpose()?.is_some() {}
         Ok(())
     }
 
-    async fn send_batch(&mut self) -> Result<()> {
-        let batch = std::mem::take(&mut self.batch);
-        self.batch_weight = 0;
-        let (Hands::Remote { remote, table_store, .. }, false) = (&self.hands, batch.is_empty()) else { return Ok(()) };
+    async fn send_batch(&mut self, batch: Vec<Assignment>) -> Result<()> {
+        let Hands::Remote { remote, table_store, .. } = &self.hands else { return Ok(()) };
         let room = remote.cluster.admit().await?;
         self.meter.pause.wait_until_lifted().await;
         let (remote, meter, results) = (remote.clone(), self.meter.clone(), self.results.clone());

@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::comparison::{Compared, Comparison};
 use super::{Verification, Verifier};
-use crate::cluster::{MOST_BATCHES, Remote, weight};
+use crate::cluster::{MOST_BATCHES, Remote, Waiting, weight};
 use crate::error::{Error, Result};
 use crate::record::{LiveUnit, Record};
 use crate::rewrite::{Engine, Reader};
@@ -112,18 +112,13 @@ impl Verifier<'_> {
     }
 
     async fn compare_on(&self, remote: Remote, units: Vec<Wanted>) -> Result<Findings> {
-        let heaviest = remote.cluster.batch_weight(units.iter().map(Wanted::weight).sum()).await?;
-        let mut units = units.into_iter();
-        let batches = std::iter::from_fn(move || {
-            let (mut batch, mut weight) = (Vec::new(), 0);
-            while weight <= heaviest
-                && let Some(wanted) = units.next()
-            {
-                weight += wanted.weight();
-                batch.push(wanted);
-            }
-            Some(batch).filter(|batch| !batch.is_empty())
-        });
+        let batching = remote.cluster.batching(units.iter().map(Wanted::weight).sum()).await?;
+        let (mut waiting, mut batches) = (Waiting::default(), Vec::new());
+        for wanted in units {
+            let weight = wanted.weight();
+            batches.extend(waiting.add(wanted, weight, batching));
+        }
+        batches.extend(waiting.deal(batching));
         let (record, progress) = (self.record.clone(), self.progress.clone());
         let compare = move |batch: Vec<Wanted>| {
             let (remote, record, progress) = (remote.clone(), record.clone(), progress.clone());

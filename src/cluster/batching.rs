@@ -1,0 +1,128 @@
+//! Decides which tasks share a batch, so that the slots finish at about the same time.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+/// Small enough to keep every slot busy to the end, and to lose little when a worker dies.
+const BATCHES_FOR_A_SLOT: u64 = 8;
+/// A task costs most of a second whatever its size, and a lone unit's reading, computing and writing do not overlap.
+const LIGHTEST_BATCH: u64 = 256 << 20;
+const HEAVIEST_BATCH: u64 = 512 << 20;
+/// An object takes about as long as this many more bytes would.
+const OBJECT_WEIGHT: u64 = 64 << 10;
+
+pub fn weight(bytes: u64, objects: u64) -> u64 {
+    bytes + objects * OBJECT_WEIGHT
+}
+
+/// Tasks wait until they weigh `gathered`, and are then dealt into at most `batches` batches.
+#[derive(Clone, Copy)]
+pub struct Batching {
+    gathered: u64,
+    batches: usize,
+}
+
+impl Batching {
+    pub(super) fn of_size(weight: u64) -> Self {
+        Self { gathered: weight, batches: 1 }
+    }
+
+    /// For tasks that together weigh about `total`.
+    pub(super) fn fitting(total: u64, slots: u64) -> Self {
+        match total / slots {
+            // With one batch for each slot, no later batch evens them out: the heaviest sets the time.
+            ..=LIGHTEST_BATCH => Self { gathered: slots * HEAVIEST_BATCH, batches: slots as usize },
+            share => Self::of_size((share / BATCHES_FOR_A_SLOT).clamp(LIGHTEST_BATCH, HEAVIEST_BATCH)),
+        }
+    }
+}
+
+/// The tasks that have no batch yet.
+pub struct Waiting<T> {
+    tasks: Vec<(u64, T)>,
+    weight: u64,
+}
+
+impl<T> Default for Waiting<T> {
+    fn default() -> Self {
+        Self { tasks: Vec::new(), weight: 0 }
+    }
+}
+
+impl<T> Waiting<T> {
+    pub fn is_empty(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
+    /// Returns the batches that are ready with this task, if any.
+    pub fn add(&mut self, task: T, weight: u64, batching: Batching) -> Vec<Vec<T>> {
+        self.tasks.push((weight, task));
+        self.weight += weight;
+        if self.weight >= batching.gathered { self.deal(batching) } else { Vec::new() }
+    }
+
+    /// Each task, from the heaviest down, joins the lightest batch.
+    pub fn deal(&mut self, batching: Batching) -> Vec<Vec<T>> {
+        let mut tasks = std::mem::take(self).tasks;
+        tasks.sort_by_key(|(weight, _)| Reverse(*weight));
+        let mut batches: Vec<Vec<T>> = (0..batching.batches.min(tasks.len())).map(|_| Vec::new()).collect();
+        let mut loads: BinaryHeap<_> = (0..batches.len()).map(|batch| Reverse((0, batch))).collect();
+        for (weight, task) in tasks {
+            if let Some(mut lightest) = loads.peek_mut() {
+                let Reverse((load, batch)) = &mut *lightest;
+                *load += weight.max(1);
+                batches[*batch].push(task);
+            }
+        }
+        batches
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A task is its own weight, in MiB.
+    fn batches_of(tasks: &[u64], batching: Batching) -> Vec<Vec<u64>> {
+        let mut waiting = Waiting::default();
+        let mut batches: Vec<_> = tasks.iter().flat_map(|&task| waiting.add(task, task << 20, batching)).collect();
+        batches.extend(waiting.deal(batching));
+        batches
+    }
+
+    fn loads(tasks: &[u64], slots: u64) -> Vec<u64> {
+        let batching = Batching::fitting(tasks.iter().sum::<u64>() << 20, slots);
+        batches_of(tasks, batching).iter().map(|batch| batch.iter().sum()).collect()
+    }
+
+    #[test]
+    fn a_table_of_one_batch_for_each_slot_is_dealt_evenly() {
+        assert_eq!(loads(&[40, 50, 100, 10], 2), [100, 100]);
+        assert_eq!(loads(&[30; 8], 3), [90, 90, 60]);
+    }
+
+    #[test]
+    fn a_larger_table_goes_out_as_its_batches_fill() {
+        assert_eq!(loads(&[100; 10], 2), [300, 300, 300, 100]);
+    }
+
+    #[test]
+    fn tasks_that_outweigh_their_estimate_do_not_all_wait() {
+        assert_eq!(batches_of(&[512; 4], Batching::fitting(1, 2)), [[512]; 4]);
+    }
+
+    #[test]
+    fn every_task_is_in_one_batch_and_no_batch_is_empty() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let heaviest = random.u64(..600);
+            let mut tasks: Vec<_> = (0..random.usize(..40)).map(|_| random.u64(..=heaviest)).collect();
+            let batches = batches_of(&tasks, Batching::fitting(random.u64(..8 << 30), random.u64(1..20)));
+            assert!(batches.iter().all(|batch| !batch.is_empty()));
+            let mut dealt = batches.concat();
+            dealt.sort();
+            tasks.sort();
+            assert_eq!(dealt, tasks);
+        }
+    }
+}
