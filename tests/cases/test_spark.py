@@ -40,7 +40,7 @@ def test_a_table_starts_and_is_verified_on_spark_and_syncs_locally(aws_shops, sp
     hiberg.env["AWS_SECRET_ACCESS_KEY"] = secret = "a-secret-that-no-file-may-hold"
     is_data = lambda call: call.key.endswith(".parquet")  # noqa: E731
     aws_shops.proxy.on("PutObject", refuse(400, "IncompleteBody"), times=1, when=is_data)
-    run = aws_shops.start(*spark.flags("local[2,2]"))
+    run = aws_shops.start(*spark.flags("local[2,2]", batch_size=None))
     assert run["sparkApplication"]["id"].startswith("local-")
     stats = run["migrationStats"]
     assert (stats["objectsMigrated"], stats["rowsRewritten"]) == (6, 6) and stats["bytesRead"] > 0
@@ -52,9 +52,9 @@ def test_a_table_starts_and_is_verified_on_spark_and_syncs_locally(aws_shops, sp
     aws_shops.source.write("shop=1/a1", [7])
     assert aws_shops.sync()["spark"] is None
     aws_shops.dest.holds([(7, 1), *SHOP_ROWS[1:]])
-    verified = aws_shops.json("verify", "--deep", *spark.flags(script="worker"))
+    verified = aws_shops.json("verify", "--deep", *spark.flags(script="worker", batch_size=None))
     assert (verified["matches"], verified["rowsCompared"]) == (True, 6)
-    assert sum(len(tasks) for job, tasks in spark.inputs() if "compare" in job["work"]) == 3
+    assert sorted(len(tasks) for job, tasks in spark.inputs() if "compare" in job["work"]) == [1, 2]
     kept = [file for folder in (hiberg.home, spark.folder) for file in folder.rglob("*") if file.is_file()]
     assert any(file.name.endswith("-spark.log") for file in kept)
     assert not [file for file in kept if secret.encode() in file.read_bytes()]

@@ -22,10 +22,11 @@ class Spark:
         }
         hiberg.env.pop("SPARK_HOME", None)
 
-    def flags(self, master="local[2]", script=None):
+    def flags(self, master="local[2]", script=None, batch_size="1KiB"):
         """`script` runs in place of each worker, with its input in "$input" and the real one as `worker`."""
         flags = ["--engine=spark", f"--spark-master={master}", "--spark-conf=spark.driver.host=127.0.0.1"]
-        flags.append("--spark-conf=spark.hiberg.batchSize=1KiB")
+        if batch_size:
+            flags.append(f"--spark-conf=spark.hiberg.batchSize={batch_size}")
         if script is None:
             return flags
         stand_in = self.folder / "worker"
