@@ -13,6 +13,7 @@ use crate::executor::{self, LockedRun, RunBatch};
 use crate::model::text::printable;
 use crate::model::{Run, RunResult};
 use crate::service::Service;
+use std::time::Instant;
 
 #[derive(Args)]
 pub struct LaunchFlags {
@@ -146,10 +147,15 @@ pub async fn result_of(
     service.runs().result(&run).map(Some)
 }
 
+/// The pause grows with the time since `began`, so a short run's end is seen at once and a long run is polled seldom.
+pub async fn sleep_before_polling(began: Instant) {
+    tokio::time::sleep((began.elapsed() / 150).clamp(Duration::from_millis(5), Duration::from_millis(250))).await
+}
+
 /// Returns once the run has ended or waits for review.
 pub async fn wait_for_run(service: &Service, id: &str) -> Result<Run> {
     let bar = progress_bar();
-    let mut pause = Duration::from_millis(5);
+    let began = Instant::now();
     let mut last_wait = None;
     loop {
         let run = service.runs().get(id)?;
@@ -168,8 +174,7 @@ pub async fn wait_for_run(service: &Service, id: &str) -> Result<Run> {
             output::note(format!("waiting: {reason}"));
             last_wait = Some(reason);
         }
-        tokio::time::sleep(pause).await;
-        pause = (pause + Duration::from_micros(200)).min(Duration::from_millis(250));
+        sleep_before_polling(began).await;
     }
 }
 

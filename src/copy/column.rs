@@ -15,6 +15,7 @@ use super::defaults::missing_field;
 use super::SourceRows;
 use super::memory_size::{concatenated, split_by_size};
 use super::read_batch::{FileError, InputStats, ReadBatch, RowGroupRef};
+use super::small_chunks::SmallChunks;
 use super::values::array_of;
 use crate::error::{Error, ErrorKind, ErrorSide, Result};
 use crate::format::parquet::RecordedPage;
@@ -24,7 +25,7 @@ use crate::model::{IncompatibleValues, Nanoseconds, ValueRisk};
 use crate::schema::{ColumnSource, Conversion};
 
 /// A footer does not show how long a dictionary's values are, so a decoded batch that exceeds this size is split.
-const MAX_BATCH_BYTES: u64 = 8 << 20;
+pub(super) const MAX_BATCH_BYTES: u64 = 8 << 20;
 
 /// Consecutive values of one destination column, after conversion.
 pub struct ColumnBatch {
@@ -54,24 +55,41 @@ impl ReadBatch {
     ) -> Result<BTreeMap<usize, InputStats>, FileError> {
         let mut all = BTreeMap::new();
         let mut next = row_groups.start;
-        for &group_index in self.groups_with_column(position, row_groups.clone()) {
-            self.fill_missing(position, next..group_index, &mut consume)?;
-            next = group_index + 1;
-            let row_group = &self.row_groups[group_index];
-            let add_context = |error| self.scan.file_error(row_group.task_index, error);
-            let rows = self.batch_rows(row_group, position..position + 1).map_err(add_context)?;
-            let mut decoder = ColumnDecoder::open(self, row_group, position, rows, with_pages).map_err(add_context)?;
-            while let Some(stored) = decoder.next().map_err(add_context)? {
-                for (part, _) in split_by_size(&[stored], MAX_BATCH_BYTES) {
-                    let values = decoder.convert(&part[0]).map_err(add_context)?;
-                    let pages = decoder.take_pages();
-                    consume(ColumnBatch { values, changed: decoder.converter.changed, pages })?;
-                }
+        while let Some(&first) = self.groups_with_column(position, next..row_groups.end).first() {
+            self.fill_missing(position, next..first, &mut consume)?;
+            let small = SmallChunks::of(self, position, first..row_groups.end);
+            next = first + small.as_ref().map_or(1, SmallChunks::count);
+            if let Some(batch) = small.and_then(|small| small.read()) {
+                consume(batch)?;
+                continue;
             }
-            decoder.add_losses_to(&mut all);
+            for row_group in &self.row_groups[first..next] {
+                self.read_chunk(row_group, position, with_pages, &mut consume)?.add_losses_to(&mut all);
+            }
         }
         self.fill_missing(position, next..row_groups.end, &mut consume)?;
         Ok(all)
+    }
+
+    /// Returns the exhausted decoder.
+    fn read_chunk<'a>(
+        &'a self,
+        row_group: &'a RowGroupRef,
+        position: usize,
+        with_pages: bool,
+        consume: &mut impl FnMut(ColumnBatch) -> Result<()>,
+    ) -> Result<ColumnDecoder<'a>, FileError> {
+        let add_context = |error| self.scan.file_error(row_group.task_index, error);
+        let rows = self.batch_rows(row_group, position..position + 1).map_err(add_context)?;
+        let mut decoder = ColumnDecoder::open(self, row_group, position, rows, with_pages).map_err(add_context)?;
+        while let Some(stored) = decoder.next().map_err(add_context)? {
+            for (part, _) in split_by_size(&[stored], MAX_BATCH_BYTES) {
+                let values = decoder.convert(&part[0]).map_err(add_context)?;
+                let pages = decoder.take_pages();
+                consume(ColumnBatch { values, changed: decoder.converter.changed, pages })?;
+            }
+        }
+        Ok(decoder)
     }
 
     /// Calls `consume` with the default values of a column that all the given row groups lack. One array can span many

@@ -216,30 +216,20 @@ impl ColumnMetrics {
 /// Finds the minimum and maximum. A view contains its value's first four bytes, which decide nearly every comparison
 /// without reading the page.
 fn min_max_bytes(texts: &BinaryViewArray) -> Option<(&[u8], &[u8])> {
-    const BLOCK: usize = 64;
     let views = &texts.views()[..];
     let prefix = |view: u128| ((view >> 32) as u32).swap_bytes();
-    let widen = |(low, high): (u32, u32), view: u128| (low.min(prefix(view)), high.max(prefix(view)));
-    let (low, high) = match texts.nulls() {
-        Some(nulls) => nulls.valid_indices().map(|row| views[row]).fold((u32::MAX, 0), widen),
-        None => views.iter().copied().fold((u32::MAX, 0), widen),
-    };
     let mut least = (0..views.len()).find(|&row| texts.is_valid(row))?;
     let mut greatest = least;
-    for (first, block) in (0..).step_by(BLOCK).zip(views.chunks(BLOCK)) {
-        // The result is zero for a candidate: a view that has the extreme prefix and differs from the current extreme.
-        let differs =
-            |view: u128, extreme: u32, known: usize| (prefix(view) ^ extreme) | u32::from(view == views[known]);
-        // The block is tested without branches, because repeated values would make a per-row branch unpredictable.
-        if block.iter().map(|&view| differs(view, low, least).min(differs(view, high, greatest))).min() != Some(0) {
-            continue;
-        }
-        for row in (first..first + block.len()).filter(|&row| texts.is_valid(row)) {
-            if prefix(views[row]) == low && texts.value(row) < texts.value(least) {
-                least = row;
-            }
-            if prefix(views[row]) == high && texts.value(row) > texts.value(greatest) {
-                greatest = row;
+    let (mut low, mut high) = (views[least], views[least]);
+    for (row, &view) in views.iter().enumerate() {
+        // There is one branch, because repeated values would make a branch for each comparison unpredictable.
+        let may_extend =
+            (prefix(view) <= prefix(low)) & (view != low) | (prefix(view) >= prefix(high)) & (view != high);
+        if may_extend && texts.is_valid(row) {
+            if texts.value(row) < texts.value(least) {
+                (least, low) = (row, view);
+            } else if texts.value(row) > texts.value(greatest) {
+                (greatest, high) = (row, view);
             }
         }
     }

@@ -40,6 +40,7 @@ mod row_group;
 pub mod rows;
 mod scan;
 mod size_limit;
+mod small_chunks;
 mod spill;
 mod stored_column;
 #[cfg(test)]

@@ -65,6 +65,11 @@ pub struct EncodedBatch {
 }
 
 impl EncodedRowGroup {
+    /// `columns` has the chunks of each top-level column's leaves.
+    pub fn new(columns: Vec<Vec<EncodedColumnChunk>>, rows: u64) -> Self {
+        Self { rows, leaves: columns.into_iter().flatten().collect(), spill: None }
+    }
+
     pub fn bytes(&self) -> u64 {
         let bytes = |leaf: &EncodedColumnChunk| match &leaf.spilled {
             Some(range) => range.end - range.start,
@@ -229,22 +234,17 @@ impl RowGroupEncoder {
 
     /// Encodes one row group from whole rows. Each batch has an array for every top-level column.
     pub fn encode_rows(&self, batches: &[Vec<ArrayRef>]) -> Result<EncodedRowGroup> {
-        let mut writers = self.begin_row_group()?;
-        writers
-            .par_iter_mut()
-            .enumerate()
-            .try_for_each(|(position, writer)| batches.iter().try_for_each(|batch| writer.write(&batch[position])))?;
-        Self::finish_row_group(writers, batches.iter().map(|batch| batch[0].len() as u64).sum())
+        let encode = |(position, mut writer): (usize, ChunkWriter)| {
+            batches.iter().try_for_each(|batch| writer.write(&batch[position]))?;
+            writer.finish()
+        };
+        let columns = self.begin_row_group()?.into_par_iter().enumerate().map(encode).collect::<Result<_>>()?;
+        Ok(EncodedRowGroup::new(columns, batches.iter().map(|batch| batch[0].len() as u64).sum()))
     }
 
     /// Returns a writer for each top-level column.
     pub fn begin_row_group(&self) -> Result<Vec<ChunkWriter<'_>>> {
         self.encoders.iter().map(ColumnEncoder::begin).collect()
-    }
-
-    pub fn finish_row_group(writers: Vec<ChunkWriter<'_>>, rows: u64) -> Result<EncodedRowGroup> {
-        let columns = writers.into_par_iter().map(ChunkWriter::finish).collect::<Result<Vec<_>>>()?;
-        Ok(EncodedRowGroup { rows, leaves: columns.into_iter().flatten().collect(), spill: None })
     }
 
     /// Writes a partition key column as a constant chunk. Returns `None` unless every row takes its value from the

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::format::parquet::{self as parquet_format, ColumnReader, RowGroupColumn};
 
 pub const BATCH_ROWS: u64 = 8192;
-const BATCH_BYTES: u64 = 2 << 20;
+pub const BATCH_BYTES: u64 = 2 << 20;
 
 pub enum StoredColumnReader {
     Parquet(ColumnReader),

@@ -7,6 +7,7 @@ use serde_json::{Value as Json, json};
 use super::entries::GlueEntries;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::TableName;
+use crate::store::service_endpoint;
 
 const SERVICE: &str = "lakeformation";
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -45,10 +46,8 @@ impl GlueEntries {
         let config = self.aws.sdk_config().await?;
         let region = config.region().map(ToString::to_string).unwrap_or_default();
         let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-        let endpoint = (self.aws.settings.endpoint.clone())
-            .or(std::env::var("AWS_ENDPOINT_URL_LAKEFORMATION").ok())
-            .or(config.endpoint_url().map(str::to_owned))
-            .unwrap_or_else(|| format!("https://{SERVICE}.{region}.{domain}"));
+        let endpoint =
+            service_endpoint(config, "LakeFormation").unwrap_or_else(|| format!("https://{SERVICE}.{region}.{domain}"));
         let url = format!("{}/ListPermissions", endpoint.trim_end_matches('/'));
         let request = client.post(url).header("content-type", "application/json").body(body);
         let mut request = request.build().map_err(|cause| failed(cause.without_url()))?;

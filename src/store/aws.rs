@@ -12,6 +12,7 @@ use tokio::sync::OnceCell;
 
 use super::encryption::{self, SseHeaders};
 use super::headers::RequesterPays;
+use super::service_endpoint;
 use super::{AwsSession, RateLimiter, RequestError, location};
 use crate::config::{AwsLogin, CatalogConfig};
 use crate::error::Result;
@@ -110,10 +111,16 @@ impl AwsClients {
     /// The result has no profile and no access key. If S3 has been used, it has the region and endpoint that were
     /// resolved here.
     pub(super) fn settings_for_workers(&self) -> CatalogConfig {
-        let s3_endpoint = self.given_s3_endpoint();
         let login = self.settings.s3_login();
         let loaded = self.s3_session.loaded();
         let own = self.settings.clone();
+        let of_s3_alone = match loaded {
+            Some(config) => {
+                service_endpoint(config, "S3").filter(|endpoint| Some(&**endpoint) != config.endpoint_url())
+            }
+            None => std::env::var("AWS_ENDPOINT_URL_S3").ok(),
+        };
+        let s3_endpoint = own.s3.endpoint.or(own.endpoint).or(of_s3_alone);
         CatalogConfig {
             region: loaded.and_then(SdkConfig::region).map(Region::to_string).or(login.region),
             endpoint: loaded.and_then(SdkConfig::endpoint_url).map(str::to_owned).or(login.endpoint),
@@ -129,14 +136,9 @@ impl AwsClients {
         }
     }
 
-    fn given_s3_endpoint(&self) -> Option<String> {
-        let given = self.settings.s3.endpoint.clone().or(self.settings.endpoint.clone());
-        given.or(std::env::var("AWS_ENDPOINT_URL_S3").ok())
-    }
-
     async fn s3_endpoint(&self) -> Result<Option<String>> {
-        let of_all = self.s3_session.config().await?.endpoint_url().map(str::to_owned);
-        Ok(self.given_s3_endpoint().or(of_all))
+        let config = self.s3_session.config().await?;
+        Ok(self.settings.s3.endpoint.clone().or_else(|| service_endpoint(config, "S3")))
     }
 
     /// Whether a custom S3 endpoint is set. S3-compatible stores need path-style addressing, and some reject

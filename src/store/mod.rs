@@ -49,7 +49,7 @@ use location::ParsedUri;
 pub use paging::{ResultPage, all_pages, each_page};
 pub use retry::RequestRetrier;
 pub use s3_upload::UnfinishedUpload;
-pub use session::AwsSession;
+pub use session::{AwsSession, service_endpoint};
 pub use signature::set_secret_header;
 pub use stream::ObjectStream;
 pub use tls::read_certificates;

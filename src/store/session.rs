@@ -15,6 +15,7 @@ use super::headers::ClockReader;
 use super::{RequestError, classify, credentials};
 use crate::config::AwsLogin;
 use crate::error::{Error, ErrorKind, Result};
+use aws_types::service_config::ServiceConfigKey;
 
 pub(super) const CREDENTIALS_HINT: &str = "No valid AWS credentials were found: set AWS_PROFILE, run `aws sso login` or `aws login`, or export AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.";
 
@@ -36,6 +37,15 @@ pub struct AwsSession {
     name: OnceCell<String>,
 
     clock: ClockReader,
+}
+
+/// The custom endpoint to which the SDK sends requests for `service_id`. It looks in the same places, in the same order,
+/// because a client does not tell its endpoint.
+pub fn service_endpoint(config: &SdkConfig, service_id: &str) -> Option<String> {
+    let key = ServiceConfigKey::builder().service_id(service_id).env("AWS_ENDPOINT_URL").profile("endpoint_url");
+    let ambient = config.service_config().filter(|_| !config.get_origin("endpoint_url").is_client_config());
+    let of_service = ambient.zip(key.build().ok()).and_then(|(ambient, key)| ambient.load_config(key));
+    of_service.or(config.endpoint_url().map(str::to_owned))
 }
 
 impl AwsSession {

@@ -1,5 +1,6 @@
 """Profiles with MFA or `aws login`, and a private certificate authority."""
 
+import base64
 import hashlib
 import json
 import os
@@ -12,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from support.proxy import Proxy
 from support.servers import _write_certificates
-from support.sources import SHOP_ROWS
+from support.sources import SHOP_ROWS, noise
 from test_console import console, plan
 from test_terminal import at_a_terminal
 
@@ -110,3 +111,34 @@ def test_no_program_that_an_executor_starts_gets_the_session(mfa):
         os.write(terminal.keyboard, b"123456\n")
         terminal.shows("succeeded")
     assert set((hiberg.folder / "seen").read_text().splitlines()) == {"ran"}
+
+
+@pytest.fixture(params=["config.toml", "variable", "services section"])
+def plain_http(request, aws):
+    """S3 is the test's own server, under an address that does not count as loopback. Returns the catalog's settings."""
+    url = aws.proxy.url.replace("127.0.0.1", "0.0.0.0")
+    aws.source.declare({"id": "bigint"})
+    aws.source.write("a", noise(1_300_000))
+    if request.param == "variable":
+        aws.hiberg.env["AWS_ENDPOINT_URL_S3"] = url
+    elif request.param == "services section":
+        keys = "aws_access_key_id=testing\naws_secret_access_key=testing"
+        profile = f"[profile admin]\n{keys}\nendpoint_url={aws.hiberg.env.pop('AWS_ENDPOINT_URL')}\nservices=own"
+        use_profile(aws.hiberg, f"{profile}\n[services own]\ns3 =\n  endpoint_url = {url}\n")
+    return "[catalogs.glue]\n" + (f"s3.endpoint = '{url}'\n" if request.param == "config.toml" else "")
+
+
+def test_a_part_that_crosses_a_network_without_tls_is_signed(aws, plain_http):
+    aws.hiberg.configure(plain_http)
+    aws.start()
+    parts = aws.proxy.seen("UploadPart")
+    assert {part.headers["host"].split(":")[0] for part in parts} == {"0.0.0.0"}
+    assert "UNSIGNED-PAYLOAD" not in [part.headers["x-amz-content-sha256"] for part in parts]
+
+
+def test_a_customer_key_never_crosses_a_network_without_tls(aws, plain_http):
+    aws.hiberg.env["TABLE_KEY"] = base64.b64encode(bytes(range(32))).decode()
+    aws.hiberg.configure(plain_http + "sse = 'customer'\nsse-key = 'env:TABLE_KEY'")
+    done = aws.run("start", exits=1)
+    assert not [call for call in aws.proxy.calls if "x-amz-server-side-encryption-customer-key" in call.headers]
+    assert "would cross the network in the clear" in done.stderr

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::Instant;
 
 use super::{as_json, ensure_any_applicable, note_skipped_and_refused};
 use crate::cli::engine::{EngineFlags, with_engine};
@@ -176,7 +176,7 @@ async fn wait_for_runs(service: &Service, all: &[TableResult<Run>]) -> Result<()
     let mut left = all.iter().filter_map(TableResult::done).map(|run| run.id.as_str()).collect::<VecDeque<_>>();
     let total = left.len();
     let bar = progress::progress_bar().with_prefix("tables");
-    let mut pause = Duration::from_millis(5);
+    let began = Instant::now();
     let runs_to_poll = if bar.is_hidden() { 1 } else { TABLES_AT_ONCE };
     loop {
         // Runs start in order, so those after the first few unfinished ones have not started, and need not be read.
@@ -197,8 +197,7 @@ async fn wait_for_runs(service: &Service, all: &[TableResult<Run>]) -> Result<()
         bar.set_position((progress * 1000.0 / total as f64) as u64);
         bar.set_message(printable(&text).into_owned());
         active.iter().rev().for_each(|(id, _)| left.push_front(id));
-        tokio::time::sleep(pause).await;
-        pause = (pause + Duration::from_millis(1)).min(Duration::from_millis(250));
+        follow::sleep_before_polling(began).await;
     }
 }
 

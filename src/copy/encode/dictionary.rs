@@ -7,8 +7,14 @@ use super::flat::PlainValues;
 use arrow::array::{Array, BinaryViewArray, UInt32Array};
 
 /// Nearly all of this many values being distinct shows that the dictionary would overflow.
-const SAMPLE_ENTRIES: usize = 4096;
-const RECENT_VIEW_BITS: u32 = 8;
+const SAMPLE_ENTRIES: usize = 4000;
+const RECENT_VIEWS: usize = 1 << 8;
+const RECENT_NUMBERS: usize = 1 << 10;
+
+/// The place of `key` in a direct-mapped cache, whose size is a power of two.
+fn cache_slot(key: u64, size: usize) -> usize {
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - size.ilog2())) as usize
+}
 
 /// Assigns an index to each distinct value, and collects the indices of the open page.
 #[derive(Default)]
@@ -18,7 +24,8 @@ pub(super) struct DictionaryEncoder {
     /// Where each entry ends in `page`.
     ends: Vec<u32>,
     numbers: HashMap<u64, u32>,
-
+    /// A cache of `numbers`, which is several times faster for a column of few values.
+    recent_numbers: Vec<u32>,
     others: HashTable<u32>,
     pub indices: Vec<u32>,
     values: usize,
@@ -68,12 +75,11 @@ impl DictionaryEncoder {
     /// Within one array, equal views are equal values, so a view that was seen a moment ago needs no hashing.
     pub fn push_and_deduplicate(&mut self, values: &BinaryViewArray) -> UInt32Array {
         // No view has every bit set, since its length would exceed a buffer's.
-        let mut recent = [(u128::MAX, 0); 1 << RECENT_VIEW_BITS];
+        let mut recent = [(u128::MAX, 0); RECENT_VIEWS];
         let mut hashed = Vec::new();
         self.indices.reserve(values.len());
         for (row, &view) in values.views().iter().enumerate().filter(|(row, _)| values.is_valid(*row)) {
-            let mixed = (view as u64 ^ ((view >> 64) as u64).rotate_left(7)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            let slot = &mut recent[(mixed >> (64 - RECENT_VIEW_BITS)) as usize];
+            let slot = &mut recent[cache_slot(view as u64 ^ ((view >> 64) as u64).rotate_left(7), RECENT_VIEWS)];
             if slot.0 == view {
                 self.indices.push(slot.1);
                 self.plain_bytes += 4 + view as u32 as usize;
@@ -88,7 +94,7 @@ impl DictionaryEncoder {
 
     pub fn memory_bytes(&self) -> usize {
         self.page.capacity()
-            + 4 * (self.ends.capacity() + self.indices.capacity())
+            + 4 * (self.ends.capacity() + self.indices.capacity() + self.recent_numbers.capacity())
             + self.numbers.allocation_size()
             + self.others.allocation_size()
     }
@@ -96,22 +102,27 @@ impl DictionaryEncoder {
 
 impl PlainValues for DictionaryEncoder {
     fn push_fixed<const WIDTH: usize>(&mut self, values: impl Iterator<Item = [u8; WIDTH]>) {
-        let Self { page, ends, numbers, indices, .. } = self;
+        self.recent_numbers.resize(RECENT_NUMBERS, 0);
+        let Self { page, ends, numbers, recent_numbers, indices, .. } = self;
+        let recent = &mut recent_numbers[..RECENT_NUMBERS];
         let first = indices.len();
         indices.extend(values.map(|value| {
             let mut key = [0; 8];
             key[..WIDTH].copy_from_slice(&value);
             let key = u64::from_le_bytes(key);
-            numbers.get(&key).copied().unwrap_or_else(|| {
-                page.extend_from_slice(&value);
-                ends.push(page.len() as u32);
+            let slot = &mut recent[cache_slot(key, RECENT_NUMBERS)];
+            if page.as_chunks().0.get(*slot as usize) != Some(&value) {
+                *slot = *numbers.entry(key).or_insert_with(|| {
+                    page.extend_from_slice(&value);
+                    ends.push(page.len() as u32);
+                    ends.len() as u32 - 1
+                });
                 // A column with this many values usually has thousands, and growing by doubling would rehash them often.
-                if ends.len() == SAMPLE_ENTRIES / 20 {
-                    numbers.reserve(SAMPLE_ENTRIES / 2);
+                if ends.len() == RECENT_NUMBERS / 2 && numbers.capacity() < SAMPLE_ENTRIES {
+                    numbers.reserve(SAMPLE_ENTRIES);
                 }
-                numbers.insert(key, ends.len() as u32 - 1);
-                ends.len() as u32 - 1
-            })
+            }
+            *slot
         }));
         self.values += indices.len() - first;
         self.runs += indices[first.saturating_sub(1)..].windows(2).filter(|pair| pair[0] != pair[1]).count();

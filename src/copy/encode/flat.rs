@@ -24,7 +24,7 @@ use arrow::compute::take;
 /// The encoding is chosen after this many rows at the latest, which bounds the memory of the held pages.
 const ROWS_BEFORE_CHOICE: usize = 1 << 17;
 /// The dictionary is checked after each such number of rows.
-const STEP_ROWS: usize = 8192;
+const STEP_ROWS: usize = 4096;
 
 /// Takes the values of a leaf that are not null, in the form that Parquet stores.
 pub(super) trait PlainValues {

@@ -61,6 +61,8 @@ pub struct DataFileIo {
     /// The memory budget of one stream of rows, from its reader to its writer.
     memory: u64,
     threads: Arc<rayon::ThreadPool>,
+    /// Each [`PartitionRouter`] holds a clone, so the count tells how many streams are being routed.
+    routers: Arc<()>,
     runtime: tokio::runtime::Handle,
 }
 
@@ -127,6 +129,7 @@ impl DataFileIo {
             spill_folder,
             memory: budget.memory,
             threads: threads.map_err(Error::internal)?.into(),
+            routers: Arc::default(),
             runtime: tokio::runtime::Handle::current(),
         }))
     }
@@ -144,6 +147,7 @@ impl DataFileIo {
             spill_folder: self.spill_folder.clone(),
             memory: self.memory,
             threads: self.threads.clone(),
+            routers: self.routers.clone(),
             runtime: self.runtime.clone(),
         }))
     }

@@ -39,6 +39,27 @@ impl OpenRowGroup<'_> {
     }
 }
 
+/// The threads that the routers of a table share.
+struct RouterThreads<'a> {
+    pool: &'a rayon::ThreadPool,
+    routers: Arc<()>,
+}
+
+impl RouterThreads<'_> {
+    /// Uses the pool only if there are fewer routers than cores. Otherwise the threads would wait for each other.
+    fn map<T: Send, U: Send>(&self, items: Vec<T>, work: impl Fn(T) -> Result<U> + Send + Sync) -> Result<Vec<U>> {
+        if Arc::strong_count(&self.routers) > self.pool.current_num_threads() {
+            items.into_iter().map(work).collect()
+        } else {
+            self.pool.install(|| items.into_par_iter().with_max_len(1).map(work).collect())
+        }
+    }
+
+    fn finish(&self, OpenRowGroup { writers, rows, .. }: OpenRowGroup) -> Result<EncodedRowGroup> {
+        Ok(EncodedRowGroup::new(self.map(writers, ChunkWriter::finish)?, rows))
+    }
+}
+
 /// Collects batches of rows, and passes them to a [`RowWriter`] grouped by partition.
 pub struct PartitionRouter<'a> {
     io: &'a DataFileIo,
@@ -46,7 +67,7 @@ pub struct PartitionRouter<'a> {
     splitter: &'a PartitionSplitter,
     /// It must sort by partition.
     overflow: ExternalSorter<'a>,
-    /// The batches of the next round, in which all columns are encoded in parallel.
+    /// The batches of the next round, in which each column is encoded in one go.
     pending: Vec<RowBatch>,
     pending_bytes: u64,
     round: u64,
@@ -54,6 +75,7 @@ pub struct PartitionRouter<'a> {
     finished: BTreeMap<PartitionTuple, Vec<EncodedRowGroup>>,
     finished_bytes: u64,
     spill: Option<Arc<SpillFile>>,
+    threads: RouterThreads<'a>,
 }
 
 impl<'a> PartitionRouter<'a> {
@@ -75,6 +97,7 @@ impl<'a> PartitionRouter<'a> {
             finished: BTreeMap::new(),
             finished_bytes: 0,
             spill: None,
+            threads: RouterThreads { pool: &io.threads, routers: io.routers.clone() },
         }
     }
 
@@ -105,10 +128,7 @@ impl<'a> PartitionRouter<'a> {
         self.pending_bytes = 0;
         self.round += 1;
         let splitter = self.splitter;
-        let grouped = self
-            .io
-            .threads
-            .install(|| batches.par_iter().map(|batch| splitter.group(batch)).collect::<Result<Vec<_>>>())?;
+        let grouped = self.threads.map(batches.iter().collect(), |batch| splitter.group(batch))?;
         let admitted =
             batches.iter().zip(&grouped).map(|(batch, rows)| self.admit(batch, rows)).collect::<Result<Vec<_>>>()?;
         // For each batch, the rows of each open partition, by that partition's position among the open ones.
@@ -133,7 +153,7 @@ impl<'a> PartitionRouter<'a> {
             }
             Ok::<_, Error>(())
         };
-        self.io.threads.install(|| columns.into_par_iter().with_max_len(1).enumerate().try_for_each(encode))?;
+        self.threads.map(columns.into_iter().enumerate().collect(), encode)?;
         self.finish_full_groups()
     }
 
@@ -197,8 +217,8 @@ impl<'a> PartitionRouter<'a> {
     }
 
     fn finish_group(&mut self, partition: PartitionTuple) -> Result<()> {
-        let Some(OpenRowGroup { writers, rows, .. }) = self.open.remove(&partition) else { return Ok(()) };
-        let mut group = self.io.threads.install(|| RowGroupEncoder::finish_row_group(writers, rows))?;
+        let Some(open) = self.open.remove(&partition) else { return Ok(()) };
+        let mut group = self.threads.finish(open)?;
         if self.finished_bytes + group.bytes() > self.io.memory / 10 {
             match &self.spill {
                 Some(file) => group.spill_to(file)?,
@@ -214,9 +234,9 @@ impl<'a> PartitionRouter<'a> {
     pub fn drain_into(mut self, writer: &mut RowWriter) -> Result<()> {
         self.encode_pending()?;
         for (partition, open) in std::mem::take(&mut self.open) {
-            let group = self.io.threads.install(|| RowGroupEncoder::finish_row_group(open.writers, open.rows))?;
-            self.finished.entry(partition).or_default().push(group);
+            self.finished.entry(partition).or_default().push(self.threads.finish(open)?);
         }
+        drop(self.threads);
         writer.add_encoded(self.finished);
         self.overflow.drain_into(writer)
     }

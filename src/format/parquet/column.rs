@@ -11,7 +11,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::RecordedPage;
 use super::decoded_size::{decoded_bytes, delta_share};
-use super::pages::{ColumnPages, PageRecorder};
+use super::pages::{ColumnChunks, ColumnPages, PageRecorder};
 use super::{FileBytes, ParquetFooter, delta};
 use super::{PageDecoder, layout};
 use crate::error::{Error, Result};
@@ -33,21 +33,24 @@ pub struct RowGroupColumn<'a> {
 impl RowGroupColumn<'_> {
     /// With `records_pages`, the reader also keeps each decompressed page for [`ColumnReader::take_pages`].
     pub fn open(&self, levels: &FieldLevels, batch_rows: u64, records_pages: bool) -> Result<ColumnReader> {
-        let recorder = Arc::new(Mutex::new(PageRecorder { pages: records_pages.then(Vec::new), ..Default::default() }));
-        let pages = self.pages(&recorder);
-        let reader = catch_decoder_panic(|| {
-            ParquetRecordBatchReader::try_new_with_row_groups(levels, &pages, batch_rows as usize, None)
-                .map_err(|cause| read_error(&recorder, self.name, &cause))
-        })?;
-        let rows = self.footer.metadata.row_group(self.row_group).num_rows() as u64;
-        Ok(ColumnReader { reader, recorder, name: self.name.into(), rows, rows_left: rows, batch_rows })
+        ColumnReader::open(std::slice::from_ref(self), levels, batch_rows, records_pages)
+    }
+
+    /// The memory that the decoded column takes, if [`read_together`] can read it. The footer tells neither the size of
+    /// delta-encoded strings nor the rows of a repeated leaf.
+    pub fn flat_bytes(&self) -> Option<u64> {
+        let rows = self.footer.metadata.row_group(self.row_group).num_rows();
+        let is_flat = |chunk: &ColumnChunkMetaData| {
+            chunk.column_descr().max_rep_level() == 0 && chunk.num_values() == rows && !delta::is_delta_encoded(chunk)
+        };
+        self.chunks().iter().all(is_flat).then(|| decoded_bytes(self.chunks()))
     }
 
     /// Returns `None` if the column is nested.
     pub fn open_pages(&self) -> Option<PageDecoder> {
         let column = self.chunks().first()?.column_descr();
         let recorder = Arc::new(Mutex::new(PageRecorder { pages: Some(Vec::new()), ..Default::default() }));
-        let pages = self.pages(&recorder).column_chunks(0).ok()?.next()?.ok()?;
+        let pages = self.pages(&recorder).of_leaf(0).ok()?;
         let data_type = layout::stored_type(self.footer.schema.physical[self.leaves.start]);
         (column.max_rep_level() == 0 && column.path().parts().len() == 1)
             .then(|| PageDecoder::new(pages, recorder, data_type, column.max_def_level() == 1))
@@ -84,12 +87,20 @@ pub fn batch_rows(
     for column in columns {
         let recorder = Arc::default();
         let delta_limit = catch_decoder_panic(|| {
-            delta::max_batch_rows(&column.pages(&recorder), column.leaves.clone(), share)
+            delta::max_batch_rows(&ColumnChunks(vec![column.pages(&recorder)]), column.leaves.clone(), share)
                 .map_err(|cause| read_error(&recorder, column.name, &cause))
         })?;
         limit = limit.min(delta_limit);
     }
     Ok((max_bytes * rows / bytes).clamp(1, limit))
+}
+
+/// Decodes the same column of several row groups, which have `rows` in all, as one array. Each must have
+/// [`RowGroupColumn::flat_bytes`]. No chunk may then exceed its rows, so one that has too few cannot go unnoticed.
+pub fn read_together(chunks: &[RowGroupColumn], levels: &FieldLevels, rows: u64) -> Result<Option<ArrayRef>> {
+    let mut reader = ColumnReader::open(chunks, levels, rows, false)?;
+    let values = reader.next_batch()?;
+    reader.next_batch().map(|_| values)
 }
 
 /// The batches of a [`RowGroupColumn`]. Every batch but the last has the same number of rows.
@@ -103,6 +114,17 @@ pub struct ColumnReader {
 }
 
 impl ColumnReader {
+    fn open(chunks: &[RowGroupColumn], levels: &FieldLevels, batch_rows: u64, records_pages: bool) -> Result<Self> {
+        let recorder = Arc::new(Mutex::new(PageRecorder { pages: records_pages.then(Vec::new), ..Default::default() }));
+        let pages = ColumnChunks(chunks.iter().map(|chunk| chunk.pages(&recorder)).collect());
+        let (name, rows) = (chunks[0].name, pages.num_rows() as u64);
+        let reader = catch_decoder_panic(|| {
+            ParquetRecordBatchReader::try_new_with_row_groups(levels, &pages, batch_rows as usize, None)
+                .map_err(|cause| read_error(&recorder, name, &cause))
+        })?;
+        Ok(Self { reader, recorder, name: name.into(), rows, rows_left: rows, batch_rows })
+    }
+
     /// Fails if the pages hold more or fewer rows than the footer says.
     pub fn next_batch(&mut self) -> Result<Option<ArrayRef>> {
         let expected = self.rows_left.min(self.batch_rows);

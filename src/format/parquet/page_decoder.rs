@@ -6,7 +6,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use arrow::array::{ArrayData, ArrayRef, BinaryViewBuilder, BooleanArray, make_array};
+use arrow::array::{
+    ArrayData, ArrayRef, BinaryViewArray, BooleanArray, ByteView, MAX_INLINE_VIEW_LEN, make_array, make_view,
+};
 use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::datatypes::DataType;
 use bytes::Bytes;
@@ -123,13 +125,19 @@ fn non_nulls(levels: &[u8], rows: usize) -> Option<usize> {
 
 /// Each value follows its length. The array points into the page.
 fn byte_arrays(body: &Bytes, count: usize) -> Option<ArrayRef> {
-    let mut views = BinaryViewBuilder::with_capacity(count.min(body.len() / 4));
-    let block = views.append_block(body.clone().into());
-    let mut end = 0;
+    let mut views = Vec::with_capacity(count.min(body.len() / 4));
+    let mut rest = &body[..];
     for _ in 0..count {
-        let length = u32::from_le_bytes(*body.get(end..)?.first_chunk()?);
-        views.try_append_view(block, end as u32 + 4, length).ok()?;
-        end += 4 + length as usize;
+        let (length, tail) = rest.split_first_chunk()?;
+        let offset = (body.len() - tail.len()) as u32;
+        let value;
+        (value, rest) = tail.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        views.push(match value.len() as u32 {
+            ..=MAX_INLINE_VIEW_LEN => make_view(value, 0, offset),
+            length => ByteView::new(length, &value[..4]).with_offset(offset).as_u128(),
+        });
     }
-    (end == body.len()).then(|| Arc::new(views.finish()) as ArrayRef)
+    // SAFETY: each view was made from a slice of `body`, which is buffer 0. Validating them would double the cost.
+    let views = unsafe { BinaryViewArray::new_unchecked(views.into(), vec![body.clone().into()], None) };
+    rest.is_empty().then(|| Arc::new(views) as ArrayRef)
 }

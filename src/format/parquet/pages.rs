@@ -71,7 +71,7 @@ pub struct PageRecorder {
     pub failure: Option<Error>,
 }
 
-/// Supplies the decoder with the pages of one top-level column of one row group.
+/// The pages of one top-level column of one row group.
 pub struct ColumnPages<'a> {
     pub footer: &'a ParquetFooter,
     pub group: usize,
@@ -80,13 +80,14 @@ pub struct ColumnPages<'a> {
     pub recorder: Arc<Mutex<PageRecorder>>,
 }
 
-impl RowGroups for ColumnPages<'_> {
-    fn num_rows(&self) -> usize {
-        self.metadata().row_group(self.group).num_rows() as usize
+impl ColumnPages<'_> {
+    fn row_group(&self) -> &RowGroupMetaData {
+        self.footer.metadata.row_group(self.group)
     }
 
-    fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
-        let chunk = self.metadata().row_group(self.group).column(self.first_leaf + leaf);
+    pub fn of_leaf(&self, leaf: usize) -> ParquetResult<Box<dyn PageReader>> {
+        let chunk = self.row_group().column(self.first_leaf + leaf);
+        let rows = self.row_group().num_rows() as usize;
         let range = chunk_range(chunk);
         let source = Arc::new(ChunkBytes {
             window: Mutex::new((range.start, self.data.fetched(&range).unwrap_or_default())),
@@ -101,39 +102,49 @@ impl RowGroups for ColumnPages<'_> {
             Some(offset) if offset as u64 != range.start => SerializedPageReader::new(
                 source,
                 &chunk.clone().into_builder().set_dictionary_page_offset(None).build()?,
-                self.num_rows(),
+                rows,
                 None,
             ),
-            _ => SerializedPageReader::new(source, chunk, self.num_rows(), None),
+            _ => SerializedPageReader::new(source, chunk, rows, None),
         };
-        Ok(Box::new(SingleChunkIterator(Some(Box::new(RecordingPageReader {
-            pages: pages?,
-            leaf,
-            values_left: chunk.num_values().max(0) as u64,
-            recorder: self.recorder.clone(),
-        })))))
+        let values_left = chunk.num_values().max(0) as u64;
+        Ok(Box::new(RecordingPageReader { pages: pages?, leaf, values_left, recorder: self.recorder.clone() }))
+    }
+}
+
+/// Supplies the decoder with one column's pages from one or more row groups, which may be in different files.
+pub struct ColumnChunks<'a>(pub Vec<ColumnPages<'a>>);
+
+impl RowGroups for ColumnChunks<'_> {
+    fn num_rows(&self) -> usize {
+        self.row_groups().map(|group| group.num_rows() as usize).sum()
+    }
+
+    fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
+        let chunks = self.0.iter().map(|pages| pages.of_leaf(leaf)).collect::<ParquetResult<Vec<_>>>()?;
+        Ok(Box::new(ChunkIterator(chunks.into_iter())))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
-        Box::new(std::iter::once(self.metadata().row_group(self.group)))
+        Box::new(self.0.iter().map(ColumnPages::row_group))
     }
 
     fn metadata(&self) -> &ParquetMetaData {
-        &self.footer.metadata
+        &self.0[0].footer.metadata
     }
 }
 
-struct SingleChunkIterator(Option<Box<dyn PageReader>>);
+struct ChunkIterator(std::vec::IntoIter<Box<dyn PageReader>>);
 
-impl Iterator for SingleChunkIterator {
+impl Iterator for ChunkIterator {
     type Item = ParquetResult<Box<dyn PageReader>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.take().map(Ok)
+        self.0.next().map(Ok)
     }
 }
 
-impl PageIterator for SingleChunkIterator {}
+impl PageIterator for ChunkIterator {}
 
 struct RecordingPageReader {
     pages: SerializedPageReader<ChunkBytes>,

@@ -13,6 +13,7 @@ use tokio::sync::OnceCell;
 
 use crate::error::{Error, ErrorKind, Result, none_if_kind};
 use crate::model::TableName;
+use crate::store::service_endpoint;
 use crate::store::{AwsClients, RequestError, call_glue, classify};
 
 const OPTIMIZERS: [(TableOptimizerType, &str); 3] = [
@@ -33,8 +34,7 @@ async fn catalog_id(aws: &AwsClients) -> Result<String> {
 
 /// Other servers that speak Glue's protocol answer the calls about optimizers with a server error, which is not retried.
 async fn look_up<T, F: Future<Output = Result<T, RequestError>>>(aws: &AwsClients, send: impl Fn() -> F) -> Result<T> {
-    let of_glue = aws.settings.glue_endpoint.clone().or(std::env::var("AWS_ENDPOINT_URL_GLUE").ok());
-    let endpoint = of_glue.or(aws.sdk_config().await?.endpoint_url().map(str::to_owned));
+    let endpoint = aws.settings.glue_endpoint.clone().or(service_endpoint(aws.sdk_config().await?, "Glue"));
     if endpoint.is_some_and(|endpoint| !endpoint.contains(".amazonaws.com")) {
         aws.retry("Glue").send_once(send).await?.map_err(|error| Error { kind: ErrorKind::Unsupported, ..error })
     } else {
