@@ -23,7 +23,7 @@ pub struct AvroFileWriter {
     schema: SchemaRef,
     columns: Arc<[LeafColumn]>,
     container: AvroContainer,
-    upload: ObjectUpload,
+    pub upload: ObjectUpload,
     file: DataFile,
     metrics: Vec<ColumnMetrics>,
 }
@@ -79,18 +79,13 @@ impl AvroFileWriter {
         self.upload.write(bytes.into()).await.map_err(Error::on_destination)
     }
 
-    pub async fn finish(&mut self) -> Result<DataFile> {
-        self.upload.finish(Default::default()).await.map_err(Error::on_destination)?;
+    pub fn finish(&mut self) -> DataFile {
         let mut file = std::mem::take(&mut self.file);
         for (column, metrics) in self.columns.iter().zip(&self.metrics) {
             let summary = LeafSummary::measured(metrics, file.rows, None);
             column.describe(&mut file, summary);
         }
-        Ok(file)
-    }
-
-    pub async fn abort(self) {
-        self.upload.abort().await;
+        file
     }
 }
 

@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::model::{DataFile, UnitRecord};
 use crate::provenance::format;
 use crate::store::{ObjectUpload, Store};
+use bytes::Bytes;
 
 /// These limits keep the footer small. It stays in memory until the file is closed.
 const MAX_CHUNKS: usize = 50_000;
@@ -25,7 +26,7 @@ pub struct ParquetFileWriter {
     encoder: Arc<RowGroupEncoder>,
     columns: Arc<[LeafColumn]>,
     parquet: SerializedFileWriter<Vec<u8>>,
-    upload: ObjectUpload,
+    pub upload: ObjectUpload,
     file: DataFile,
     /// Each column's metrics and bytes.
     totals: Vec<(ColumnMetrics, u64)>,
@@ -111,9 +112,9 @@ impl ParquetFileWriter {
         Ok(())
     }
 
-    /// Writes the footer and completes the upload. `position` is the file's index in its unit. Only the unit's last
-    /// file is given the `record`.
-    pub async fn finish(&mut self, unit: &str, position: u32, record: Option<&UnitRecord>) -> Result<DataFile> {
+    /// Writes the footer, and returns the file's last bytes. `position` is the file's index in its unit. Only the unit's
+    /// last file is given the `record`.
+    pub fn finish(&mut self, unit: &str, position: u32, record: Option<&UnitRecord>) -> Result<(DataFile, Bytes)> {
         let mut record_range = None;
         if let Some(record) = record.map(format::encode).transpose()? {
             record_range = Some((self.parquet.bytes_written() as u64, record.len() as u64));
@@ -124,17 +125,11 @@ impl ParquetFileWriter {
             format::label(unit, position, record_range)?,
         ));
         self.parquet.finish()?;
-        self.upload.finish(std::mem::take(self.parquet.inner_mut()).into()).await.map_err(Error::on_destination)?;
-
         let mut file = DataFile { bytes: self.parquet.bytes_written() as u64, ..std::mem::take(&mut self.file) };
         for (column, (metrics, bytes)) in self.columns.iter().zip(&self.totals) {
             let summary = LeafSummary::measured(metrics, file.rows, Some(*bytes));
             column.describe(&mut file, summary);
         }
-        Ok(file)
-    }
-
-    pub async fn abort(self) {
-        self.upload.abort().await;
+        Ok((file, std::mem::take(self.parquet.inner_mut()).into()))
     }
 }

@@ -9,12 +9,17 @@ use super::leaf::LeafColumn;
 use super::parquet_writer::ParquetFileWriter;
 use super::row_group::{EncodedRowGroup, RowGroupEncoder};
 use super::rows::{PartitionTuple, RowBatch};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{DataFile, DataFileFormat, UnitRecord, random_id};
 use crate::provenance::format;
 use crate::schema::ConversionContext;
-use crate::store::Store;
+use crate::store::{ObjectUpload, Store};
 use crate::table::delete;
+use bytes::Bytes;
+use tokio::task::JoinSet;
+
+/// Each small file takes a request or two syncs to complete, so a unit with many partitions would spend its time waiting.
+const MAX_COMPLETING_UPLOADS: usize = 4;
 
 /// The location, schema and encoding of the data files to write.
 #[derive(Clone)]
@@ -35,7 +40,9 @@ pub struct RollingWriter {
     is_unit: bool,
     partition: PartitionTuple,
     open: Option<OpenFile>,
-    /// The files that have been closed.
+    /// The uploads of closed files that are still being completed.
+    completing: JoinSet<Result<()>>,
+    /// The files that have been closed. They are durable once the writer has finished.
     pub files: Vec<DataFile>,
 }
 
@@ -44,9 +51,26 @@ enum OpenFile {
     Avro(Box<AvroFileWriter>),
 }
 
+impl OpenFile {
+    fn into_upload(self) -> ObjectUpload {
+        match self {
+            Self::Parquet(file) => file.upload,
+            Self::Avro(file) => file.upload,
+        }
+    }
+}
+
 impl RollingWriter {
     pub fn new(target: WriteTarget, is_unit: bool) -> Self {
-        Self { target, name: random_id(16), is_unit, partition: PartitionTuple::new(), open: None, files: Vec::new() }
+        Self {
+            target,
+            name: random_id(16),
+            is_unit,
+            partition: PartitionTuple::new(),
+            open: None,
+            completing: JoinSet::new(),
+            files: Vec::new(),
+        }
     }
 
     pub fn partition(&self) -> &PartitionTuple {
@@ -89,25 +113,26 @@ impl RollingWriter {
         appended
     }
 
-    /// Closes the last file.
+    /// Closes the last file, and waits for every upload.
     pub async fn finish(&mut self) -> Result<()> {
-        self.close_file(None).await
+        self.close_file(None).await?;
+        self.wait_for_uploads(0).await
     }
 
     /// Closes the last file with the unit's `record` in it. Returns the record with the unit's name and file count.
     pub async fn finish_unit(&mut self, record: UnitRecord) -> Result<UnitRecord> {
         let record = UnitRecord { unit: self.name.clone(), files: self.files.len() as u32 + 1, ..record };
         self.close_file(Some(&record)).await?;
-        Ok(record)
+        self.finish().await.map(|()| record)
     }
 
     /// Deletes everything that has been written.
-    pub async fn abort(self) {
-        match self.open {
-            Some(OpenFile::Parquet(file)) => file.abort().await,
-            Some(OpenFile::Avro(file)) => file.abort().await,
-            None => {}
+    pub async fn abort(mut self) {
+        if let Some(file) = self.open {
+            file.into_upload().abort().await;
         }
+        // An upload that is stopped half-way could still create its object after the delete.
+        while self.completing.join_next().await.is_some() {}
         let uris = self.files.into_iter().map(|file| file.path).collect();
         delete::delete_uncommitted(&self.target.store, uris).await;
     }
@@ -123,13 +148,29 @@ impl RollingWriter {
     }
 
     async fn close_file(&mut self, record: Option<&UnitRecord>) -> Result<()> {
-        let file = match &mut self.open {
-            Some(OpenFile::Parquet(file)) => file.finish(&self.name, self.files.len() as u32, record).await?,
-            Some(OpenFile::Avro(file)) => file.finish().await?,
+        self.wait_for_uploads(MAX_COMPLETING_UPLOADS - 1).await?;
+        let (file, last_bytes) = match &mut self.open {
+            Some(OpenFile::Parquet(file)) => file.finish(&self.name, self.files.len() as u32, record)?,
+            Some(OpenFile::Avro(file)) => (file.finish(), Bytes::new()),
             None => return Ok(()),
         };
         self.files.push(DataFile { partition: self.partition.clone(), ..file });
-        self.open = None;
+        if let Some(mut upload) = self.open.take().map(OpenFile::into_upload) {
+            self.completing.spawn(async move {
+                let finished = upload.finish(last_bytes).await.map_err(Error::on_destination);
+                if finished.is_err() {
+                    upload.abort().await;
+                }
+                finished
+            });
+        }
+        Ok(())
+    }
+
+    async fn wait_for_uploads(&mut self, left: usize) -> Result<()> {
+        while self.completing.len() > left {
+            self.completing.join_next().await.transpose()?.transpose()?;
+        }
         Ok(())
     }
 }

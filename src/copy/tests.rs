@@ -75,6 +75,10 @@ fn random_column(rng: &mut Rng, rows: usize, depth: u32) -> ArrayRef {
 }
 
 fn random_file(rng: &mut Rng, rows: usize) -> Vec<u8> {
+    random_file_in_groups(rng, rows, rows)
+}
+
+fn random_file_in_groups(rng: &mut Rng, rows: usize, group_rows: usize) -> Vec<u8> {
     let columns = (0..3).map(|position| (format!("c{position}"), random_column(rng, rows, 0), true));
     let batch = RecordBatch::try_from_iter_with_nullable(columns).unwrap();
     let properties = WriterProperties::builder()
@@ -86,6 +90,7 @@ fn random_file(rng: &mut Rng, rows: usize) -> Vec<u8> {
         .set_dictionary_enabled(rng.u32(..4) > 0)
         .set_dictionary_page_size_limit(rng.choice([1 << 10, 1 << 20]).unwrap())
         .set_write_batch_size(64)
+        .set_max_row_group_row_count(Some(group_rows))
         .set_data_page_row_count_limit(rng.usize(50..900));
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
     writer.write(&batch).and_then(|()| writer.into_inner()).unwrap()
@@ -259,6 +264,19 @@ async fn every_chunk_strategy_gives_the_same_output_as_encoding() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn small_row_groups_are_merged_and_keep_their_rows_within_their_bounds() {
+    for seed in 0..60 {
+        let rng = &mut Rng::with_seed(seed);
+        let (rows, group_rows) = rng.choice([(70, 1), (500, 7), (9_000, 400)]).unwrap();
+        let source = random_file_in_groups(rng, rows, group_rows);
+        let case = TestFile::new(&source).await;
+        let (merged, _) = case.rewrite(Settings::default(), 64 << 20, ChunkStrategy::Copy).await;
+        assert_eq!(printed(&read_written(&merged.files)), printed(&read([source])), "seed {seed}");
+        assert_bounds_hold(&merged.files[0], &case.schema);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_row_group_larger_than_the_budget_is_split_and_keeps_its_rows_within_their_bounds() {
     for seed in 0..6 {
         let source = random_file(&mut Rng::with_seed(seed), 40_000);
@@ -374,7 +392,7 @@ async fn a_damaged_object_gives_all_of_its_rows_or_none() {
     let mut failed = 0;
     for seed in 0..40 {
         let rng = &mut Rng::with_seed(seed);
-        let source = random_file(rng, 300);
+        let source = random_file_in_groups(rng, 300, [300, 100][seed as usize % 2]);
         let case = TestFile::new(&source).await;
         for _ in 0..10 {
             let mut damaged = source.clone();

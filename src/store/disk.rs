@@ -116,20 +116,29 @@ pub async fn delete(path: &str) -> Result<()> {
     }
 }
 
+/// Syncing as a file grows spreads the wait over the whole copy, and reports a full disk early.
+const SYNC_BYTES: u64 = 8 << 20;
+
 /// A local file that is being written. It is created by the first write.
 pub struct DiskUpload {
     path: PathBuf,
     file: Option<File>,
+    unsynced_bytes: u64,
 }
 
 impl DiskUpload {
     pub fn new(path: &str) -> Self {
-        Self { path: path.into(), file: None }
+        Self { path: path.into(), file: None, unsynced_bytes: 0 }
     }
 
     pub async fn send(&mut self, bytes: Bytes, last: bool) -> Result<()> {
         let path = self.path.clone();
         let file = self.file.take();
+        self.unsynced_bytes += bytes.len() as u64;
+        let syncs = last || self.unsynced_bytes >= SYNC_BYTES;
+        if syncs {
+            self.unsynced_bytes = 0;
+        }
         let written = spawn_blocking(move || {
             let folder = path.parent().unwrap_or(Path::new("/"));
             let mut file = match file {
@@ -137,8 +146,9 @@ impl DiskUpload {
                 None => permissions::create_file(&path)?,
             };
             file.write_all(&bytes)?;
-            // Syncing after each write spreads the wait over the whole copy, and reports a full disk at once.
-            file.sync_data()?;
+            if syncs {
+                file.sync_data()?;
+            }
             if last {
                 File::open(folder)?.sync_all()?;
             }

@@ -9,7 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from support.loading import alter, load
+from support.proxy import Gate, refuse
 from support.sources import noise, with_a_damaged_page
+from support.waiting import until
+from test_executor import is_data
 
 
 class HourlyTable:
@@ -203,3 +206,29 @@ def test_a_dictionary_keeps_to_the_tables_limit(dev, tmp_path):
     dev.hiberg("load", dev.dest.name, tmp_path / "a.parquet", "--yes", "--codec=uncompressed")
     column = dev.dest.footers()[0].row_group(0).column(0)
     assert 4096 < column.data_page_offset - column.dictionary_page_offset < 5200
+
+
+@pytest.mark.parametrize("failing", [0, 5, 11])
+def test_one_failed_upload_among_a_units_files_commits_and_leaves_none_of_them(aws, failing):
+    aws.source.declare({"id": "bigint"})
+    aws.source.write("a", range(12))
+    aws.proxy.on("PutObject", refuse(403, "AccessDenied"), lambda call: call.key.endswith(f"-{failing}.parquet"))
+    aws.ends("failed", "start", "--partition-by=id")
+    assert not aws.dest.files()
+    assert not [key for key in aws.source.account.objects(aws.dest.bucket) if "/data/" in key]
+    aws.proxy.heal()
+    aws.sync()
+    aws.delivered([(id_,) for id_ in range(12)])
+
+
+def test_a_units_files_are_uploaded_together_and_committed_after_the_slowest(aws):
+    aws.source.declare({"id": "bigint"})
+    aws.source.write("a", range(12))
+    gate = Gate()
+    aws.proxy.on("PutObject", gate, is_data, times=1)
+    aws.run("start", "--partition-by=id", "--detach")
+    until(lambda: sum(map(is_data, aws.proxy.seen("PutObject"))) == 12)
+    assert not aws.dest.files()
+    gate.open()
+    aws.reaches("succeeded")
+    aws.delivered([(id_,) for id_ in range(12)])

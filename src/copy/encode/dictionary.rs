@@ -1,7 +1,8 @@
 //! The dictionary of one column chunk, and the test of whether it makes the chunk smaller.
 
-use hashbrown::{HashMap, HashTable};
-use xxhash_rust::xxh3::xxh3_64;
+use std::hash::BuildHasher;
+
+use hashbrown::{DefaultHashBuilder, HashTable};
 
 use super::flat::PlainValues;
 use arrow::array::{Array, BinaryViewArray, UInt32Array};
@@ -21,12 +22,15 @@ fn cache_slot(key: u64, size: usize) -> usize {
 pub(super) struct DictionaryEncoder {
     /// The entries in the plain encoding, which is the body of the dictionary page.
     pub page: Vec<u8>,
-    /// Where each entry ends in `page`.
+    /// The bytes of a number, or 0 if the entries are byte values.
+    number_width: usize,
+    /// Where each byte value ends in `page`.
     ends: Vec<u32>,
-    numbers: HashMap<u64, u32>,
-    /// A cache of `numbers`, which is several times faster for a column of few values.
+    /// The entries' indices. It holds no values, since every open partition has a dictionary for each column.
+    table: HashTable<u32>,
+    hasher: DefaultHashBuilder,
+    /// A cache of `table`, which is several times faster for a column of few numbers.
     recent_numbers: Vec<u32>,
-    others: HashTable<u32>,
     pub indices: Vec<u32>,
     values: usize,
     /// For a numeric column, how often a value differed from the one before it.
@@ -42,7 +46,7 @@ fn entry<'a>(page: &'a [u8], ends: &[u32], index: u32) -> &'a [u8] {
 
 impl DictionaryEncoder {
     pub fn entries(&self) -> usize {
-        self.ends.len()
+        self.table.len()
     }
 
     pub fn index_width(&self) -> u32 {
@@ -51,12 +55,15 @@ impl DictionaryEncoder {
 
     /// The value of `index`, in the plain encoding.
     pub fn value(&self, index: u32) -> &[u8] {
-        entry(&self.page, &self.ends, index)
+        match self.number_width {
+            0 => entry(&self.page, &self.ends, index),
+            width => &self.page[index as usize * width..][..width],
+        }
     }
 
     /// Compression removes the repetition in a run of one number, so runs count for less than scattered repeats.
     pub fn is_worthwhile(&self) -> bool {
-        if self.numbers.is_empty() {
+        if self.number_width == 0 {
             self.entries() > 0 && 2 * self.page.len() <= self.plain_bytes
         } else {
             4 * self.entries() <= self.runs || 16 * self.entries() <= self.values
@@ -66,7 +73,7 @@ impl DictionaryEncoder {
     /// Whether so few values have repeated that the rest of the chunk need not be tried.
     pub fn is_hopeless(&self) -> bool {
         let (distinct, all) =
-            if self.numbers.is_empty() { (self.page.len(), self.plain_bytes) } else { (self.entries(), self.runs) };
+            if self.number_width == 0 { (self.page.len(), self.plain_bytes) } else { (self.entries(), self.runs) };
         self.entries() >= SAMPLE_ENTRIES && 64 * distinct > 63 * all && !self.is_worthwhile()
     }
 
@@ -95,31 +102,36 @@ impl DictionaryEncoder {
     pub fn memory_bytes(&self) -> usize {
         self.page.capacity()
             + 4 * (self.ends.capacity() + self.indices.capacity() + self.recent_numbers.capacity())
-            + self.numbers.allocation_size()
-            + self.others.allocation_size()
+            + self.table.allocation_size()
     }
 }
 
 impl PlainValues for DictionaryEncoder {
     fn push_fixed<const WIDTH: usize>(&mut self, values: impl Iterator<Item = [u8; WIDTH]>) {
+        self.number_width = WIDTH;
         self.recent_numbers.resize(RECENT_NUMBERS, 0);
-        let Self { page, ends, numbers, recent_numbers, indices, .. } = self;
+        let Self { page, table, hasher, recent_numbers, indices, .. } = self;
         let recent = &mut recent_numbers[..RECENT_NUMBERS];
+        let key = |value: &[u8; WIDTH]| {
+            let mut key = [0; 8];
+            key[..WIDTH].copy_from_slice(value);
+            u64::from_le_bytes(key)
+        };
         let first = indices.len();
         indices.extend(values.map(|value| {
-            let mut key = [0; 8];
-            key[..WIDTH].copy_from_slice(&value);
-            let key = u64::from_le_bytes(key);
-            let slot = &mut recent[cache_slot(key, RECENT_NUMBERS)];
-            if page.as_chunks().0.get(*slot as usize) != Some(&value) {
-                *slot = *numbers.entry(key).or_insert_with(|| {
-                    page.extend_from_slice(&value);
-                    ends.push(page.len() as u32);
-                    ends.len() as u32 - 1
-                });
+            let slot = &mut recent[cache_slot(key(&value), RECENT_NUMBERS)];
+            let (entries, _) = page.as_chunks::<WIDTH>();
+            if entries.get(*slot as usize) != Some(&value) {
+                let next = entries.len() as u32;
+                let hash_of = |index: &u32| hasher.hash_one(key(&entries[*index as usize]));
                 // A column with this many values usually has thousands, and growing by doubling would rehash them often.
-                if ends.len() == RECENT_NUMBERS / 2 && numbers.capacity() < SAMPLE_ENTRIES {
-                    numbers.reserve(SAMPLE_ENTRIES);
+                if entries.len() == RECENT_NUMBERS / 2 {
+                    table.reserve(SAMPLE_ENTRIES, hash_of);
+                }
+                let is_equal = |index: &u32| entries[*index as usize] == value;
+                *slot = *table.entry(hasher.hash_one(key(&value)), is_equal, hash_of).or_insert(next).get();
+                if *slot == next {
+                    page.extend_from_slice(&value);
                 }
             }
             *slot
@@ -129,12 +141,12 @@ impl PlainValues for DictionaryEncoder {
     }
 
     fn push_bytes(&mut self, value: &[u8], has_length: bool) {
-        let Self { page, ends, others, .. } = self;
+        let Self { page, ends, table, hasher, .. } = self;
         let prefix = if has_length { 4 } else { 0 };
         let stored = |index: &u32| &entry(page, ends, *index)[prefix..];
         let next = ends.len() as u32;
-        let index = *others
-            .entry(xxh3_64(value), |index| stored(index) == value, |index| xxh3_64(stored(index)))
+        let index = *table
+            .entry(hasher.hash_one(value), |index| stored(index) == value, |index| hasher.hash_one(stored(index)))
             .or_insert(next)
             .get();
         if index == next {

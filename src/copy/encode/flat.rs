@@ -1,7 +1,7 @@
 //! Encodes the chunk of a top-level primitive column, with a dictionary only where that makes it smaller.
 //!
-//! The first pages are held as dictionary indices. Once enough values have been seen they are written, either as they
-//! are or as plain values. A dictionary that later overflows is followed by plain pages, as in other writers.
+//! The first pages are held as dictionary indices. They are written as they are once the dictionary has proved
+//! smaller, or as plain values once it cannot. A dictionary that later overflows is followed by plain pages, as in other writers.
 
 use arrow::array::{Array, ArrayRef, AsArray, NullBufferBuilder, PrimitiveArray};
 use arrow::buffer::NullBuffer;
@@ -137,7 +137,7 @@ impl FlatEncoder {
         if !self.is_optional && values.null_count() > 0 {
             return Err(Error::internal("a required column has a null"));
         }
-        // The limits are checked between parts, so a page or a dictionary exceeds its limit by a quarter at most.
+        // The limits are checked between parts, so a dictionary exceeds its limit by a quarter at most.
         let part_bytes = self.max_page_bytes.min(self.max_dictionary_bytes) / 4;
         // Measuring strings takes a pass over them. A dictionary grows by no more than the buffers that they are in.
         if self.dictionary.is_some() && values.get_buffer_memory_size() <= part_bytes {
@@ -187,7 +187,11 @@ impl FlatEncoder {
             for_each_value(values, self.type_length, &mut self.page_values);
             self.page_metrics.add(&statistics.observe(values));
         }
-        if self.page_nulls.len() >= self.max_page_rows || self.page_values.len() >= self.max_page_bytes {
+        // One more part could take the page past its limit, and double its buffer.
+        if self.page_nulls.len() >= self.max_page_rows || self.page_values.len() > self.max_page_bytes / 4 * 3 {
+            if self.held.is_some() && self.dictionary.as_ref().is_some_and(DictionaryEncoder::is_worthwhile) {
+                self.choose_encoding()?;
+            }
             self.close_page()?;
         }
         Ok(())
@@ -196,14 +200,14 @@ impl FlatEncoder {
     fn choose_encoding(&mut self) -> Result<()> {
         let held = self.held.take().unwrap_or_default();
         let Some(rejected) = self.dictionary.take_if(|dictionary| !dictionary.is_worthwhile()) else {
-            return held.into_iter().try_for_each(|page| self.write_page(page));
+            return held.iter().try_for_each(|page| self.write_page(page));
         };
         let expand = |indices: &[u32], plain: &mut Vec<u8>| {
             indices.iter().for_each(|&index| plain.extend_from_slice(rejected.value(index)))
         };
         for page in held {
             expand(&page.indices, &mut self.page_values);
-            self.write_page(page)?;
+            self.write_page(&page)?;
         }
         expand(&rejected.indices, &mut self.page_values);
         Ok(())
@@ -237,17 +241,28 @@ impl FlatEncoder {
             None if metrics.non_nulls == 0 => self.column_index.append(true, Vec::new(), Vec::new(), nulls),
             None => self.column_index.to_invalid(),
         }
-        let indices = self.dictionary.as_mut().map(|dictionary| std::mem::take(&mut dictionary.indices));
-        let page = ClosedPage { rows, nulls: self.page_nulls.finish(), indices: indices.unwrap_or_default() };
+        let mut page = ClosedPage { rows, nulls: self.page_nulls.finish(), indices: Vec::new() };
+        self.swap_indices(&mut page);
         match &mut self.held {
             Some(held) => held.push(page),
-            None => self.write_page(page)?,
+            None => {
+                self.write_page(&page)?;
+                // The next page reuses the buffer.
+                page.indices.clear();
+                self.swap_indices(&mut page);
+            }
         }
         Ok(())
     }
 
+    fn swap_indices(&mut self, page: &mut ClosedPage) {
+        if let Some(dictionary) = &mut self.dictionary {
+            std::mem::swap(&mut dictionary.indices, &mut page.indices);
+        }
+    }
+
     /// Without a dictionary, the page's values are those in `page_values`.
-    fn write_page(&mut self, page: ClosedPage) -> Result<()> {
+    fn write_page(&mut self, page: &ClosedPage) -> Result<()> {
         let mut levels = Vec::new();
         match &page.nulls {
             Some(nulls) => hybrid::encode(&nulls.iter().map(u32::from).collect::<Vec<_>>(), 1, &mut levels),

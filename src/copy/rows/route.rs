@@ -108,7 +108,7 @@ impl<'a> PartitionRouter<'a> {
     }
 
     fn open_budget(&self) -> u64 {
-        self.io.memory * 5 / 16
+        self.io.memory / 4
     }
 
     pub fn push(&mut self, batch: RowBatch) -> Result<()> {
