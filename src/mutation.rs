@@ -3,7 +3,8 @@
 //! The cases are seeded, and proptest shrinks one that fails. `PROPTEST_CASES` sets how many there are.
 
 use std::cell::{Cell, RefCell};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};

@@ -1,9 +1,10 @@
 //! The statements of a migration's policies.
 
+use std::collections::BTreeSet;
+
 use super::policy::{AccessRequirements, PolicyEndpoint};
 use super::statement::{GlueResource, IamStatement, S3Prefixes, literal, partition_of};
 use crate::config::SseMode;
-use std::collections::BTreeSet;
 
 impl AccessRequirements {
     pub(super) fn source_catalog(&self) -> Vec<IamStatement> {

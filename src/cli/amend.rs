@@ -1,11 +1,11 @@
 //! `hiberg amend`.
 
-use super::confirm_flags::ConfirmFlags;
 use std::process::ExitCode;
 
 use clap::Args;
 use serde_json::json;
 
+use super::confirm_flags::ConfirmFlags;
 use super::output;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::SettingOverrides;

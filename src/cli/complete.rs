@@ -6,9 +6,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::{bulk, output};
-use crate::error::Result;
-
 use crate::config::parse_role_arn;
+use crate::error::Result;
 use crate::service::Service;
 
 /// End the migration, and open the table to other writers. No sync is possible afterwards

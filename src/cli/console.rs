@@ -1,11 +1,11 @@
 //! The commands that open the console.
 
-use crate::config::CatalogType;
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 
 use super::output;
+use crate::config::CatalogType;
 use crate::console::{self, UiConfig};
 use crate::demo::DemoLake;
 use crate::error::{Error, Result};

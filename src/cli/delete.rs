@@ -7,7 +7,6 @@ use serde_json::json;
 
 use super::output;
 use crate::error::Result;
-
 use crate::service::Service;
 
 /// Drop a table that is still under migration, and the files that hiberg wrote for it. The source is not touched

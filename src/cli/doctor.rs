@@ -1,14 +1,13 @@
 //! `hiberg doctor`.
 
-use crate::error::Error;
 use std::process::ExitCode;
+
+use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use clap::Args;
-
 use super::{exit_code, output};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::service::Service;
 use crate::service::account::{CheckStatus, DoctorCheck};
 use crate::store::location;

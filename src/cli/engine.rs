@@ -3,8 +3,7 @@
 use clap::{Args, ValueEnum};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::Run;
-use crate::model::SparkOptions;
+use crate::model::{Run, SparkOptions};
 use crate::service::Service;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

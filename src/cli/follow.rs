@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::Args;
 
@@ -13,7 +13,6 @@ use crate::executor::{self, LockedRun, RunBatch};
 use crate::model::text::printable;
 use crate::model::{Run, RunResult};
 use crate::service::Service;
-use std::time::Instant;
 
 #[derive(Args)]
 pub struct LaunchFlags {

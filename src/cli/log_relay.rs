@@ -5,7 +5,6 @@ use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::time::Duration;
 
 use super::output;
-
 use crate::service::Service;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);

@@ -8,9 +8,7 @@ use super::bulk::assess::{AssessArgs, AssessmentFormat};
 use super::follow::LaunchFlags;
 use crate::error::Result;
 use crate::executor::begin::RunOptions;
-use crate::model::SettingOverrides;
-use crate::model::ValueCheckMode;
-use crate::model::{ResourceLimits, Settings};
+use crate::model::{ResourceLimits, SettingOverrides, Settings, ValueCheckMode};
 use crate::service::Service;
 
 /// Read every footer of a source and report what a migration would do. Writes to no catalog and no bucket

@@ -5,12 +5,12 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::engine::{EngineFlags, with_engine};
-use super::follow::LaunchFlags;
-use super::follow::{self};
+use super::follow::{
+    LaunchFlags, {self},
+};
 use super::summary;
 use crate::error::Result;
-use crate::model::SettingOverrides;
-use crate::model::{Run, RunState, TableName};
+use crate::model::{Run, RunState, SettingOverrides, TableName};
 use crate::service::{RevisedPlan, Service};
 
 /// Show the plan that waits for review. Given settings, change those of a Start and plan it again

@@ -9,9 +9,7 @@ use super::engine::EngineFlags;
 use super::follow::LaunchFlags;
 use crate::error::Result;
 use crate::executor::begin::RunOptions;
-use crate::model::SettingOverrides;
-use crate::model::ValueCheckMode;
-use crate::model::{ResourceLimits, Settings};
+use crate::model::{ResourceLimits, SettingOverrides, Settings, ValueCheckMode};
 use crate::service::Service;
 
 /// Begin a migration: plan it, create the Iceberg table and copy the rows

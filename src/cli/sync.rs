@@ -9,9 +9,8 @@ use super::engine::EngineFlags;
 use super::follow::LaunchFlags;
 use crate::error::Result;
 use crate::executor::begin::RunOptions;
-use crate::model::ResourceLimits;
-use crate::model::ValueCheckMode;
 use crate::model::text::parse_seconds;
+use crate::model::{ResourceLimits, ValueCheckMode};
 use crate::service::{ScheduledRun, Service};
 
 /// Copy what has changed in the source, or resume a failed or cancelled run. It never changes a setting

@@ -13,19 +13,17 @@ use std::io::Write;
 use bytes::Bytes;
 use parquet::basic::{Compression, Encoding, GzipLevel, PageType, ZstdLevel};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
-use parquet::file::metadata::{ColumnChunkMetaData, PageEncodingStats};
-use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
+use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder, PageEncodingStats};
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
+use parquet::file::page_index::offset_index::OffsetIndexMetaData;
+use parquet::file::properties::{
+    DEFAULT_DICTIONARY_PAGE_SIZE_LIMIT, DEFAULT_PAGE_SIZE, EnabledStatistics, WriterProperties, WriterPropertiesPtr,
+};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 
 use crate::error::{Error, Result};
-use crate::format::parquet::RecordedPage;
-use crate::format::parquet::hybrid;
-use crate::model::ParquetOptions;
-use crate::model::{Codec, WriteOptions};
-use parquet::file::metadata::OffsetIndexBuilder;
-use parquet::file::page_index::column_index::ColumnIndexMetaData;
-use parquet::file::page_index::offset_index::OffsetIndexMetaData;
-use parquet::file::properties::{DEFAULT_DICTIONARY_PAGE_SIZE_LIMIT, DEFAULT_PAGE_SIZE};
+use crate::format::parquet::{RecordedPage, hybrid};
+use crate::model::{Codec, ParquetOptions, WriteOptions};
 
 /// Compression takes most of a copy's time. This fast level is also the one that Arrow's writers use.
 const DEFAULT_ZSTD_LEVEL: i32 = 1;

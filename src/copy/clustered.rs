@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use iceberg::spec::{NullOrder, PartitionSpec, SortDirection, SortField, SortOrder, Transform};
 use tokio::sync::Semaphore;
@@ -12,12 +13,10 @@ use super::leaf::LeafColumn;
 use super::read_batch::{FileError, FileScanTask, InputStats, ReadBatch};
 use super::reader::CopyReader;
 use super::row_group::RowGroupEncoder;
-use super::rows::PartitionRouter;
-use super::rows::{DataFileIo, ExternalSorter, PartitionSplitter};
+use super::rows::{DataFileIo, ExternalSorter, PartitionRouter, PartitionSplitter};
 use crate::config::ResourceBudget;
 use crate::error::{Error, Result};
-use crate::model::DataFileFormat;
-use crate::model::{DataFile, UnitRecord};
+use crate::model::{DataFile, DataFileFormat, UnitRecord};
 
 /// Several units are sorted concurrently, provided that each gets at least this much memory.
 const UNIT_MEMORY: u64 = 128 << 20;

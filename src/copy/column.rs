@@ -1,6 +1,5 @@
 //! Decodes one destination column of a [`ReadBatch`] as a series of arrays. Every copied value passes through here.
 
-use super::stored_column::{BATCH_ROWS, StoredColumnReader};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -9,17 +8,16 @@ use arrow::compute::filter;
 use arrow::datatypes::DataType;
 use iceberg::spec::{NestedField, PrimitiveType};
 
+use super::SourceRows;
 use super::convert::ArrayConverter;
 use super::defaults::missing_field;
-
-use super::SourceRows;
 use super::memory_size::{concatenated, split_by_size};
 use super::read_batch::{FileError, InputStats, ReadBatch, RowGroupRef};
 use super::small_chunks::SmallChunks;
+use super::stored_column::{BATCH_ROWS, StoredColumnReader};
 use super::values::array_of;
 use crate::error::{Error, ErrorKind, ErrorSide, Result};
-use crate::format::parquet::RecordedPage;
-use crate::format::parquet::max_decoded_bytes;
+use crate::format::parquet::{RecordedPage, max_decoded_bytes};
 use crate::format::{VALUE_BYTES, catch_decoder_panic};
 use crate::model::{IncompatibleValues, Nanoseconds, ValueRisk};
 use crate::schema::{ColumnSource, Conversion};

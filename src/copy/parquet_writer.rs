@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parquet::basic::Encoding;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{ColumnChunkMetaData, KeyValue};
@@ -15,7 +16,6 @@ use crate::error::{Error, Result};
 use crate::model::{DataFile, UnitRecord};
 use crate::provenance::format;
 use crate::store::{ObjectUpload, Store};
-use bytes::Bytes;
 
 /// These limits keep the footer small. It stays in memory until the file is closed.
 const MAX_CHUNKS: usize = 50_000;

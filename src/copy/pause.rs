@@ -1,6 +1,7 @@
 //! The switch that holds back new work while a run is paused.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);

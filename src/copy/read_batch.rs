@@ -8,8 +8,7 @@ use super::decode::DecodedRows;
 use super::reader::{CopyReader, FileProjection};
 use crate::error::{Error, ErrorKind, ErrorSide};
 use crate::format::parquet::{FileBytes, ParquetFooter, chunk_range};
-use crate::model::{Codec, KeptRows, MAX_NAMED_FIELDS, ObjectMeta, TextLoss};
-use crate::model::{UnitInput, UnitObject};
+use crate::model::{Codec, KeptRows, MAX_NAMED_FIELDS, ObjectMeta, TextLoss, UnitInput, UnitObject};
 use crate::schema::{SourceFormat, StoredValue};
 
 /// A row group with at least this many rows or bytes is not merged. Smaller ones are, so that they compress better.

@@ -17,8 +17,9 @@ use super::reader::CopyReader;
 use super::rows::{PartitionSplitter, PartitionTuple};
 use crate::error::{Error, ErrorKind, ErrorSide, Result};
 use crate::format::parquet::{FooterReader, ParquetFooter, chunk_range};
-use crate::model::UnitObject;
-use crate::model::{CopyMode, DataFile, InPlaceOrigin, ObjectMeta, UnitInput, UnitRecord, UnitResult, WorkUnit};
+use crate::model::{
+    CopyMode, DataFile, InPlaceOrigin, ObjectMeta, UnitInput, UnitObject, UnitRecord, UnitResult, WorkUnit,
+};
 use crate::schema::{ColumnSource, Conversion, SourceField, StoredValue, children_of, leaf_ranges};
 
 /// Builds the [`DataFile`] entries for files that are registered or migrated in place.

@@ -4,6 +4,9 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+use tokio::task::JoinSet;
+
 use super::avro_writer::AvroFileWriter;
 use super::leaf::LeafColumn;
 use super::parquet_writer::ParquetFileWriter;
@@ -15,8 +18,6 @@ use crate::provenance::format;
 use crate::schema::ConversionContext;
 use crate::store::{ObjectUpload, Store};
 use crate::table::delete;
-use bytes::Bytes;
-use tokio::task::JoinSet;
 
 /// Each small file takes a request or two syncs to complete, so a unit with many partitions would spend its time waiting.
 const MAX_COMPLETING_UPLOADS: usize = 4;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use parquet::basic::Compression;
+use parquet::bloom_filter::Sbbf;
 use parquet::file::properties::WriterPropertiesPtr;
 use parquet::schema::types::{ColumnPath, SchemaDescPtr};
 use rayon::prelude::*;
@@ -22,7 +23,6 @@ use super::values::array_of;
 use crate::error::Result;
 use crate::format::parquet::{FileBytes, layout};
 use crate::schema::{ColumnSource, ConversionContext};
-use parquet::bloom_filter::Sbbf;
 
 /// A row group that must be split is cut into parts of at most this size.
 const SPLIT_BYTES: u64 = 64 << 20;

@@ -1,25 +1,24 @@
 //! Splits input files into read batches, fetches each within the memory budget, and processes them in parallel. The
 //! results are returned in input order.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::read_batch::ScanPartition;
 use super::read_batch::{
     FileError, FileScanTask, LARGE_GROUP_ROWS, ParquetRowGroup, ReadBatch, RowGroupRef, RowGroupSource, ScanContext,
+    ScanPartition,
 };
 use super::reader::CopyReader;
 use crate::error::{Error, ErrorKind};
 use crate::format::merge_ranges;
 use crate::format::parquet::{FileBytes, ParquetFooter, SMALL_OBJECT_BYTES};
 use crate::model::Codec;
-use std::collections::HashMap;
-use tokio::sync::Semaphore;
 
 /// The maximum size of a row group that is formed by merging small ones.
 const MERGED_GROUP_ROWS: u64 = 1 << 20;

@@ -6,27 +6,23 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, Int64Type};
 use fastrand::Rng;
 use iceberg::spec::Schema;
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::basic::Compression;
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection};
+use parquet::basic::{Compression, Encoding};
+use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy};
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 
 use super::row_group::ChunkStrategy;
 use super::{CopyPool, CopyReader, UnitRewriter};
 use crate::config::ResourceBudget;
 use crate::format::parquet::FooterReader;
-use crate::model::{BloomFilterOptions, ParquetOptions};
-use crate::model::{Codec, DataFile, ObjectMeta, Settings, UnitResult, WorkUnit};
+use crate::model::{BloomFilterOptions, Codec, DataFile, ObjectMeta, ParquetOptions, Settings, UnitResult, WorkUnit};
 use crate::schema::{ConversionContext, HiveSchema, StoredValue, infer, merge_files};
 use crate::store::{AwsClients, Store};
-use arrow::datatypes::Int64Type;
-use parquet::arrow::arrow_reader::{ArrowReaderOptions, RowSelection};
-use parquet::basic::Encoding;
-use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy};
-use parquet::file::page_index::column_index::ColumnIndexMetaData;
 
 fn random_column(rng: &mut Rng, rows: usize, depth: u32) -> ArrayRef {
     let null_rate = rng.choice([0, 0, 3, 10]).unwrap();

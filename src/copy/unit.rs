@@ -1,9 +1,10 @@
 //! Rewrites one unit. If an input fails, the output is discarded and written again without that input, so that none of
 //! its rows reach the table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use iceberg::spec::{PartitionSpec, SortOrder};
 
@@ -17,10 +18,8 @@ use super::rolling_writer::{RollingWriter, WriteTarget};
 use super::row_group::RowGroupEncoder;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::read_signature;
-use crate::model::UnitObject;
-use crate::model::{CopyMode, DataFileFormat, UnitInput, UnitRecord, UnitResult, WorkUnit};
+use crate::model::{CopyMode, DataFileFormat, UnitInput, UnitObject, UnitRecord, UnitResult, WorkUnit};
 use crate::schema::{ConversionContext, MetricsConfig, StoredValue};
-use std::collections::{BTreeSet, HashMap};
 
 /// Turns each [`WorkUnit`] of a run into data files and a record of the unit's inputs.
 pub struct UnitRewriter {

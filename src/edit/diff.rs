@@ -2,14 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use iceberg::spec::{MAIN_BRANCH, NestedField, Transform};
+use iceberg::spec::{MAIN_BRANCH, NestedField, Schema, Transform};
 use serde::Serialize;
 
 use super::draft::TableDraft;
-use super::sql::RefKind;
-use super::sql::{quoted_name, quoted_text};
+use super::sql::{RefKind, quoted_name, quoted_text};
 use crate::schema::{child_path, children_of, columns_of, type_name};
-use iceberg::spec::Schema;
 
 /// Whether a line of a diff adds, removes or changes something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -9,10 +9,8 @@ use iceberg::spec::{
 
 use super::SqlError;
 use super::draft::{EditResult, TableDraft, iceberg_error};
-use super::sql::quoted_name;
-use super::sql::{RefKind, SnapshotSelector};
-use crate::model::text::duration;
-use crate::model::text::suggestion;
+use super::sql::{RefKind, SnapshotSelector, quoted_name};
+use crate::model::text::{duration, suggestion};
 use crate::schema::{children_of, columns_of, with_children};
 use crate::table::property::MAX_REF_AGE;
 

@@ -16,8 +16,7 @@ use crate::error::{Error, Result};
 use crate::model::text::pluralize;
 use crate::model::{Operation, PlanningStats, Run, SETTING_SPECS, Settings, SourceDeletes, operator, random_id};
 use crate::plan::{RecopyCounts, standard_properties};
-use crate::provenance::MigratedFiles;
-use crate::provenance::{EarlierSettings, Migration, OutdatedRows, SettingsAmendment};
+use crate::provenance::{EarlierSettings, MigratedFiles, Migration, OutdatedRows, SettingsAmendment};
 use crate::schema::{AmendedSchema, ColumnMapping, SourceColumns, amend_schema, normalize_name};
 use crate::table::{NewSnapshot, Table};
 

@@ -8,15 +8,12 @@ use futures::TryStreamExt;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::summary;
-use super::{Execution, WriterFence};
+use super::{Execution, WriterFence, summary};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hive::SourcePartition;
 use crate::journal::{CacheKind, IgnoredFile, ObjectOutcome, OutcomeUpdate};
-use crate::model::Operation;
-use crate::model::UnitObject;
 use crate::model::text::{abbreviate_list, pluralize};
-use crate::model::{BadObjects, ObjectMeta, ObjectStatus, Run, UnitResult, partition_name};
+use crate::model::{BadObjects, ObjectMeta, ObjectStatus, Operation, Run, UnitObject, UnitResult, partition_name};
 use crate::plan::SourceScan;
 use crate::provenance::{MigratedFiles, compare_all};
 use crate::table::NewSnapshot;

@@ -13,8 +13,7 @@ use std::collections::HashMap;
 use iceberg::TableUpdate;
 use iceberg::spec::MAIN_BRANCH;
 
-use super::Session;
-use super::summary;
+use super::{Session, summary};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Run, Settings, TableName};
 use crate::plan::{BaseTableState, MigrationPlan};

@@ -2,8 +2,7 @@
 
 use super::{Execution, RunOutcome};
 use crate::error::{Error, ErrorKind, Result};
-use crate::maintain::OrphanRemoval;
-use crate::maintain::{CompactionPlan, SnapshotExpiry};
+use crate::maintain::{CompactionPlan, OrphanRemoval, SnapshotExpiry};
 use crate::model::json::SnapshotId;
 use crate::model::{FailureCode, Operation, ResultLevel, Run, RunFailure, RunResult, RunState};
 use crate::provenance::Migration;

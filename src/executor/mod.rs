@@ -48,6 +48,7 @@ pub use batch::{RunBatch, RunCallback, TABLES_AT_ONCE};
 pub use cleanup::gc_set_by;
 pub use fence::WriterFence;
 use monitor::RunMonitor;
+use planning::PlanningOutcome;
 pub use planning::{record_plan, stored_scan};
 pub use process::{adopt_lock, detach, detach_batch, log_file, open_log};
 pub use schedule::{keep_syncing, keep_syncing_all};
@@ -60,7 +61,6 @@ use crate::error::{Error, Result};
 use crate::format::parquet::FooterReader;
 use crate::journal::FileLock;
 use crate::model::{Operation, Run, RunFailure, RunState, TableName};
-use planning::PlanningOutcome;
 
 /// A run that is ready for an executor, with the file lock by which other processes tell that the executor is alive.
 pub struct LockedRun {

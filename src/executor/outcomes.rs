@@ -3,9 +3,8 @@
 use super::Execution;
 use crate::error::Result;
 use crate::journal::{CacheKind, IgnoredFile, ObjectOutcome, OutcomeUpdate};
-use crate::model::MigrationStats;
 use crate::model::text::pluralize;
-use crate::model::{ObjectMeta, ObjectStatus, Run, UnitResult};
+use crate::model::{MigrationStats, ObjectMeta, ObjectStatus, Run, UnitResult};
 
 /// The outcomes of the objects that `results` copied, and their total row count.
 fn migrated<'a>(results: impl Iterator<Item = &'a UnitResult>) -> (Vec<OutcomeUpdate<'a>>, u64) {

@@ -7,9 +7,10 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::ParquetFormat;
 use crate::format::parquet::FooterReader;
 use crate::hive::SourceTable;
-use crate::model::RunState;
 use crate::model::text::shell_word;
-use crate::model::{ObjectMeta, Operation, Run, RunFailure, SettingOverrides, Settings, TableName, ValueCheckMode};
+use crate::model::{
+    ObjectMeta, Operation, Run, RunFailure, RunState, SettingOverrides, Settings, TableName, ValueCheckMode,
+};
 use crate::plan::{
     BaseTableState, FixAction, MigrationPlan, RecopyTest, SourceScan, SourceScanner, build_plan, examine_destination,
     finer_values_in_files, fixes_for,

@@ -1,6 +1,5 @@
 //! Starts a detached executor: the same binary in its own Unix session, so that it survives a dropped SSH connection.
 
-use crate::store::mfa;
 use std::fs::{File, OpenOptions};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
@@ -12,6 +11,7 @@ use super::{LockedRun, RunBatch, Session};
 use crate::config::HomeDirs;
 use crate::error::{Error, Result};
 use crate::journal::FileLock;
+use crate::store::mfa;
 
 pub fn log_file(home: &HomeDirs, run: &str) -> Result<PathBuf> {
     Ok(home.private_folder("logs")?.join(format!("{run}.log")))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 
 use super::batch::RunCallback;
 use super::shutdown::SHUTDOWN;
@@ -12,7 +12,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Operation, Run, RunFailure, RunState, TableName};
 use crate::plan::build_plan;
 use crate::provenance::Migration;
-use futures::StreamExt;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 

@@ -3,13 +3,12 @@
 //! A run that copies rows records itself in commits that it makes anyway. Any other outcome takes a commit of its own,
 //! whose failure does not affect the run.
 
-use crate::model::ScheduleSummary;
 use std::collections::HashMap;
 use std::time::Duration;
 
 use super::Session;
 use crate::error::Result;
-use crate::model::{Operation, Run, RunState, RunSummary, TableName};
+use crate::model::{Operation, Run, RunState, RunSummary, ScheduleSummary, TableName};
 use crate::provenance::Migration;
 use crate::table::Table;
 use crate::table::property::{LAST_RUN, LAST_VERIFY};

@@ -26,14 +26,13 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::ArrayRef;
 use async_trait::async_trait;
-
-pub use crate::model::damage::{catch_decoder_panic, corrupt, is_catching_decoder_panic};
 pub use avro::AvroFormat;
 pub use parquet::ParquetFormat;
 pub use signature::{is_read_alike, read_signature};
 pub use text::{ReadLoss, TextRows};
 
 use crate::error::{Error, ErrorKind, Result};
+pub use crate::model::damage::{catch_decoder_panic, corrupt, is_catching_decoder_panic};
 use crate::model::{ObjectMeta, TextLossCounts, locked};
 use crate::schema::{FileReadOptions, FileSchema, SourceField, SourceFormat};
 use crate::store::Store;

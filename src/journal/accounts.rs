@@ -7,8 +7,7 @@ use std::collections::BTreeMap;
 
 use rusqlite::{OptionalExtension, params};
 
-use super::Journal;
-use super::execute;
+use super::{Journal, execute};
 use crate::error::Result;
 
 /// An account and region, by the name of the catalog that is in them.

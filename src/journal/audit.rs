@@ -3,8 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::execute;
-use super::{Journal, encode};
+use super::{Journal, encode, execute};
 use crate::error::Result;
 
 /// One action in the audit log, whether it succeeded or not.

@@ -4,8 +4,7 @@ use rusqlite::params;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::execute;
-use super::{Journal, encode_compressed};
+use super::{Journal, encode_compressed, execute};
 use crate::error::Result;
 
 /// How many of each table's latest runs keep their plans, from which their reports are built.

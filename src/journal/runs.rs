@@ -3,8 +3,7 @@
 use rusqlite::{Connection, params};
 
 use super::accounts::ACCOUNT_OF_TABLE;
-use super::execute;
-use super::{FileLock, Journal, encode, query_json};
+use super::{FileLock, Journal, encode, execute, query_json};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::text::shell_word;
 use crate::model::{FailureCode, Operation, Run, RunFailure, RunState};

@@ -3,19 +3,17 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use iceberg::TableUpdate;
 use iceberg::spec::SnapshotRef;
+use iceberg::{TableRequirement, TableUpdate};
 use serde::Serialize;
 
 use crate::error::Result;
 use crate::model::json::SnapshotId;
-use crate::model::text::abbreviate_list;
-use crate::model::text::{count, duration, pluralize};
+use crate::model::text::{abbreviate_list, count, duration, pluralize};
 use crate::provenance::loaded::record_rollbacks;
 use crate::store::location::canonical;
 use crate::table::delete::{FileDeleter, GcSetBy};
 use crate::table::{RetentionPolicy, Table, TableCommit};
-use iceberg::TableRequirement;
 
 /// The snapshots to expire and the files to delete. It is both the plan and, after `run`, the result.
 #[derive(Clone, Serialize)]

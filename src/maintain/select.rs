@@ -1,13 +1,11 @@
 //! Selects the data files to compact, and groups them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use iceberg::spec::TableMetadata;
 
 use crate::model::DeleteFileId;
-use crate::table::DeleteFileIndex;
-use crate::table::LiveEntry;
-use std::collections::HashSet;
+use crate::table::{DeleteFileIndex, LiveEntry};
 
 /// A group has at most this many times the target size, which bounds what a sort spills.
 const MAX_TARGET_FILES_PER_GROUP: u64 = 32;

@@ -3,13 +3,12 @@
 //! The table produces [`Settings`], which has a value for every setting, [`SettingOverrides`], which has only those
 //! that the operator gave and is parsed from flags, and [`SETTING_SPECS`], from which the console builds its form.
 
-use super::TimestampType;
 use clap::{Arg, ArgGroup, ArgMatches, Command};
 use serde::{Deserialize, Serialize};
 
 use super::choices::*;
 use super::setting_types::*;
-use super::{LoadMode, LoadOptions, WriteOptions};
+use super::{LoadMode, LoadOptions, TimestampType, WriteOptions};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Describes one setting for the console's form, and converts its value to and from text.

@@ -6,8 +6,9 @@ use iceberg::spec::Schema;
 
 use super::source_scan::SourceScan;
 use super::table_layout::{TableLayout, format_version};
-use crate::model::Operation;
-use crate::model::{ConversionClass, ConversionOptions, Finding, FindingEffect, FindingKind, Settings, partition_name};
+use crate::model::{
+    ConversionClass, ConversionOptions, Finding, FindingEffect, FindingKind, Operation, Settings, partition_name,
+};
 use crate::schema::{
     self, ColumnMapping, ColumnRules, EvolutionRules, FileSchema, SchemaChange, SchemaOverrides, SourceColumns,
     SourceField, child_path, normalize_name,

@@ -1,12 +1,10 @@
 //! Packs the changes of one or several source partitions into units of about the target file size.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::UnitObject;
-use crate::model::{Settings, UnitInput, WorkUnit};
+use crate::model::{Settings, UnitInput, UnitObject, WorkUnit};
 use crate::provenance::{LiveUnit, MigratedFiles};
-use std::collections::HashMap;
 
 /// The most inputs in a unit. This limits the size of the unit's record, and the work that a late failure wastes.
 pub const MAX_INPUTS: usize = 20_000;

@@ -1,6 +1,7 @@
 //! A summary of everything that planning reads, from which a plan can be built repeatedly with no I/O.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use iceberg::spec::{NameMapping, SchemaRef};
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,6 @@ use crate::schema::{FileKind, FileReadOptions, FileSchema, HiveSchema, SchemaOve
 use crate::store::KeyedObject;
 use crate::table::paths::TablePaths;
 use crate::table::{CreateConstraints, Table};
-use std::sync::Arc;
 
 /// A summary of the source's listing and footers, and of the destination's state. The journal stores it with the run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ mod file;
 mod source;
 mod table;
 
+use arrow::array::ArrayRef;
 pub use converted::{ConvertedCell, ConvertedRows, FirstRow, converted_rows};
 use serde_json::Value as Json;
 pub use source::source_rows;
@@ -17,7 +18,6 @@ pub use table::{TableVersion, table_rows};
 use crate::copy::scalar_at;
 use crate::schema::condition::ColumnRange;
 use crate::schema::{SourceField, SourceValue};
-use arrow::array::ArrayRef;
 
 pub const MAX_PREVIEW_ROWS: u32 = 100_000;
 const BATCH_ROWS: u64 = 8192;

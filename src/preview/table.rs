@@ -12,9 +12,8 @@ use crate::copy::value_json::to_json;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::text::suggestion;
 use crate::schema::{ColumnRules, source_field_of};
-use crate::table::DeleteFileIndex;
-use crate::table::Table;
 use crate::table::filter::FileFilter;
+use crate::table::{DeleteFileIndex, Table};
 
 /// Which snapshot of a table is read.
 #[derive(Clone, Default, PartialEq)]

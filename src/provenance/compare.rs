@@ -1,6 +1,6 @@
 //! Compares a listing of the source with the migrated files, one partition at a time.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,10 +12,8 @@ use crate::error::{Error, Result};
 use crate::format::is_read_alike;
 use crate::hive::{MAX_CONCURRENT_LISTINGS, SourcePartition, SourceTable};
 use crate::model::{ObjectMeta, SourceDeletes, UnitInput};
-use crate::schema::ConversionContext;
-use crate::schema::{SourceField, SourceFormat};
+use crate::schema::{ConversionContext, SourceField, SourceFormat};
 use crate::store::{ListScope, location};
-use std::collections::BTreeSet;
 
 /// A job that has written nothing to its staging folder for this long is assumed to be dead.
 const STAGING_MAX_IDLE: Duration = Duration::from_secs(24 * 3600);

@@ -14,8 +14,8 @@ mod migration;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::sync::{Arc, Mutex};
 
 pub use compare::{ComparedPartition, compare_all};
 pub use damage::{DamagedUnits, record_damage};
@@ -27,15 +27,11 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::format::parquet::FooterReader;
 use crate::journal::{CacheKind, Journal};
-use crate::model::ReadSignature;
-use crate::model::locked;
-use crate::model::{KeptRows, LostColumn, ObjectMeta, UnitInput, UnitRecord, UnitResult};
+use crate::model::{KeptRows, LostColumn, ObjectMeta, ReadSignature, UnitInput, UnitRecord, UnitResult, locked};
 use crate::schema::ConversionContext;
 use crate::store::Store;
 use crate::table::paths::TablePaths;
 use crate::table::{LiveFile, Table};
-use std::collections::{HashSet, VecDeque};
-use std::sync::Mutex;
 
 /// The totals of a unit's record, or of one source partition's share in it. Its list of inputs stays in the journal's cache until it is needed.
 #[derive(Clone, Debug, Serialize, Deserialize)]

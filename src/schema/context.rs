@@ -1,17 +1,14 @@
 //! The context of a conversion. It also converts partition values, and describes columns that lost values.
 
-use iceberg::spec::SchemaRef;
+use iceberg::spec::{PrimitiveType, SchemaRef};
 use serde::{Deserialize, Serialize};
 
-use super::ColumnMapping;
-use super::{HiveSchema, SourceField, StoredValue, normalize_name, type_name};
+use super::{ColumnMapping, HiveSchema, SourceField, StoredValue, normalize_name, type_name};
 use crate::error::Result;
-use crate::model::ParquetOptions;
 use crate::model::{
     ConversionOptions, CopyMode, Finding, FindingEffect, FindingKind, IncompatibleValues, LostColumn, Operation,
-    Settings, UnmatchedSourceFields, WriteOptions, partition_name,
+    ParquetOptions, Settings, UnmatchedSourceFields, WriteOptions, partition_name,
 };
-use iceberg::spec::PrimitiveType;
 
 /// Separates the name from the position in the path of a column that is unmatched when files are read by position.
 const BY_POSITION: &str = " (column ";

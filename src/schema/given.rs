@@ -7,13 +7,12 @@ use serde_json::Value;
 
 use super::hive_type::parse_columns;
 use super::tree::borrowed;
-use super::{HiveSchema, MAX_COLUMNS, MAX_NESTING, child_path, children_of, infer, normalize_name};
-use super::{quoted_name, type_name};
+use super::{
+    HiveSchema, MAX_COLUMNS, MAX_NESTING, child_path, children_of, infer, normalize_name, quoted_name, type_name,
+};
 use crate::error::{Error, Result};
 use crate::model::json;
-use crate::model::text::line_at;
-use crate::model::text::printable;
-use crate::model::text::{line_chars, with_unusual_character};
+use crate::model::text::{line_at, line_chars, printable, with_unusual_character};
 
 /// Parses a `--schema`. The source's partition keys are appended to a column list that omits them, as in Hive's DDL.
 pub fn parse_given(text: &str, source: &HiveSchema) -> Result<Schema> {

@@ -1,6 +1,5 @@
 //! Infers a destination schema from what the catalog declares and what the files hold.
 
-use crate::model::{Settings, TimestampType};
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -10,7 +9,7 @@ use super::{
     FileSchema, HiveSchema, SourceField, SourcePrimitive, SourceType, TimeUnit, child_path, is_pandas_index,
     normalize_name, rules,
 };
-use crate::model::ConversionClass;
+use crate::model::{ConversionClass, Settings, TimestampType};
 
 /// The inferred fields, and the source fields that had to be left out.
 #[derive(Default)]

@@ -1,11 +1,11 @@
 //! Applies a column mapping to the fields of a destination schema, and checks that its rules name real columns.
 
-use super::infer::TimestampOptions;
 use std::collections::HashSet;
 
 use iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, Schema, Type};
 
 use super::column_mapping::DerivedColumn;
+use super::infer::TimestampOptions;
 use super::tree::borrowed;
 use super::{
     ColumnMapping, ColumnRules, FileSchema, HiveSchema, SourceField, SourceType, child_path, children_of, infer,

@@ -1,10 +1,8 @@
 //! Walks, rebuilds and prints the fields of an Iceberg schema.
 
-use super::{SourceField, SourcePrimitive, SourceType, TimeUnit};
-use iceberg::spec::PrimitiveType;
-use iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, Schema, StructType, Type};
+use iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, Schema, StructType, Type};
 
-use super::normalize_name;
+use super::{SourceField, SourcePrimitive, SourceType, TimeUnit, normalize_name};
 
 pub fn columns_of(schema: &Schema) -> Vec<&NestedField> {
     borrowed(schema.as_struct().fields())

@@ -1,5 +1,7 @@
 //! Begins a load, which the caller hands to an executor, and finds out whether a load that died has committed.
 
+use iceberg::spec::SnapshotRef;
+
 use super::{AuditedAction, LoadService, ScheduledRun};
 use crate::error::Result;
 use crate::executor::begin;
@@ -7,7 +9,6 @@ use crate::model::{DataFileFormat, LoadOptions, ResourceLimits, Run, RunState, S
 use crate::provenance::loaded::LoadedFiles;
 use crate::provenance::mark;
 use crate::table::Table;
-use iceberg::spec::SnapshotRef;
 
 impl LoadService<'_> {
     /// Creates a load. With `every_seconds`, the load is repeated with that pause until it is cancelled.

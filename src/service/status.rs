@@ -1,12 +1,11 @@
 //! A table's latest run and last verify, whichever machine made them.
 
-use crate::model::{FinalAction, MigrationSummary, Operation, SourceName};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::{BulkService, CatalogInventory, RunService};
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::{Run, TablePattern, VerifySummary};
+use crate::model::{FinalAction, MigrationSummary, Operation, Run, SourceName, TablePattern, VerifySummary};
 use crate::provenance::Migration;
 use crate::verify::Verification;
 

@@ -1,6 +1,5 @@
 //! One catalog's AWS clients, set up on first use.
 
-use super::RequestRetrier;
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
@@ -12,8 +11,7 @@ use tokio::sync::OnceCell;
 
 use super::encryption::{self, SseHeaders};
 use super::headers::RequesterPays;
-use super::service_endpoint;
-use super::{AwsSession, RateLimiter, RequestError, location};
+use super::{AwsSession, RateLimiter, RequestError, RequestRetrier, location, service_endpoint};
 use crate::config::{AwsLogin, CatalogConfig};
 use crate::error::Result;
 use crate::model::locked;

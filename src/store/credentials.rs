@@ -1,7 +1,5 @@
 //! Credentials that the SDK's chain does not find: keys given as secrets, an assumed role, and those a catalog vends.
 
-use super::RequestError;
-use futures::TryFutureExt;
 use std::time::{Duration, SystemTime};
 
 use aws_config::SdkConfig;
@@ -9,8 +7,9 @@ use aws_credential_types::Credentials;
 use aws_credential_types::credential_fn::provide_credentials_fn;
 use aws_credential_types::provider::SharedCredentialsProvider;
 use aws_credential_types::provider::error::CredentialsError;
+use futures::TryFutureExt;
 
-use super::classify;
+use super::{RequestError, classify};
 use crate::config::AwsLogin;
 use crate::error::{Error, ErrorKind, Result};
 

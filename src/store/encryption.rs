@@ -119,7 +119,8 @@ macro_rules! encrypted {
     };
 }
 
-pub(super) use {encrypted, keyed};
+pub(super) use encrypted;
+pub(super) use keyed;
 
 #[cfg(test)]
 mod tests {

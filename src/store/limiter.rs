@@ -1,11 +1,12 @@
 //! Limits a process's concurrent requests and bandwidth, and records why a request is waiting.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use tokio_util::sync::{CancellationToken, DropGuard};
 
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::error::Result;
 use crate::model::locked;

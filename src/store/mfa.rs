@@ -3,7 +3,6 @@
 //! The front end exchanges one code for a session of the profile's user, and the role is assumed from that session
 //! whenever its credentials are due. The session is never stored: an executor inherits it in its environment.
 
-use futures::TryFutureExt;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::SystemTime;
@@ -12,6 +11,7 @@ use aws_config::SdkConfig;
 use aws_config::profile::ProfileSet;
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
+use futures::TryFutureExt;
 use serde::{Deserialize, Serialize};
 
 use super::credentials;

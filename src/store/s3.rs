@@ -1,7 +1,5 @@
 //! Lists, reads and deletes in S3.
 
-use super::RequestRetrier;
-use futures::TryFutureExt;
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
@@ -11,10 +9,11 @@ use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::primitives::ByteStream;
 use aws_sdk_s3::types::{EncodingType, ServerSideEncryption};
 use bytes::Bytes;
+use futures::TryFutureExt;
 
 use super::encryption::{CustomerKey, KeyKind, keyed};
 use super::location::{is_hidden_folder, is_managed_bucket};
-use super::{AwsClients, ListScope, Listing, RequestError, classify};
+use super::{AwsClients, ListScope, Listing, RequestError, RequestRetrier, classify};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{ObjectMeta, locked, partition_name};
 

@@ -1,9 +1,10 @@
 //! Writes to S3: a small object in one request, a large one in parallel parts.
 
-use aws_sdk_s3::config::RequestChecksumCalculation;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
 
+use aws_sdk_s3::config::RequestChecksumCalculation;
 use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart};
 use bytes::{Bytes, BytesMut};
 use tokio::task::JoinSet;
@@ -12,7 +13,6 @@ use super::AwsClients;
 use super::encryption::{encrypted, keyed};
 use super::s3::{self, S3Call};
 use crate::error::{Error, ErrorKind, Result};
-use std::time::SystemTime;
 
 const MIN_PART_BYTES: u64 = 8 << 20;
 /// S3 allows 10,000 parts. The other half leaves room for a file that exceeds its expected size.

@@ -1,21 +1,22 @@
 //! One AWS login: its credentials, which are renewed for as long as a run lasts, and its identity.
 
-use super::credential_cache::CredentialCache;
-use super::login::LoginResolver;
 use std::sync::Arc;
 use std::time::Duration;
 
+use aws_config::SdkConfig;
 use aws_config::identity::IdentityCache;
-use aws_config::{SdkConfig, timeout::TimeoutConfig};
+use aws_config::timeout::TimeoutConfig;
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_types::service_config::ServiceConfigKey;
 use tokio::sync::OnceCell;
 
+use super::credential_cache::CredentialCache;
 use super::headers::ClockReader;
+use super::login::LoginResolver;
 use super::{RequestError, classify, credentials};
 use crate::config::AwsLogin;
 use crate::error::{Error, ErrorKind, Result};
-use aws_types::service_config::ServiceConfigKey;
 
 pub(super) const CREDENTIALS_HINT: &str = "No valid AWS credentials were found: set AWS_PROFILE, run `aws sso login` or `aws login`, or export AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.";
 

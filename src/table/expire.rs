@@ -2,13 +2,11 @@
 
 use std::collections::HashSet;
 
-use iceberg::spec::{SnapshotRef, SnapshotRetention};
+use iceberg::spec::{MAIN_BRANCH, SnapshotRef, SnapshotRetention};
 
-use super::SnapshotRefs;
-use super::Table;
 use super::property::MAX_REF_AGE;
+use super::{SnapshotRefs, Table};
 use crate::error::Result;
-use iceberg::spec::MAIN_BRANCH;
 
 /// How many snapshots each branch keeps at least, and the age at which the others expire.
 #[derive(Clone, Copy, Debug)]

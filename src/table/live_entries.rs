@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt};
 use iceberg::spec::{
-    ManifestContentType, ManifestStatus, NestedFieldRef, PartitionSpecRef, SchemaRef, StructType, TableMetadata,
+    ManifestContentType, ManifestFile, ManifestStatus, NestedFieldRef, PartitionSpecRef, SchemaRef, StructType,
+    TableMetadata,
 };
 
-use super::Table;
-use super::{damaged, manifest_read};
+use super::{Table, damaged, manifest_read};
 use crate::error::{Error, Result};
 use crate::model::DataFile;
 use crate::schema::StoredValue;
-use iceberg::spec::ManifestFile;
 
 /// The column of a position delete file that names data files.
 pub const FILE_PATH_ID: i32 = 2_147_483_546;

@@ -4,11 +4,9 @@ use apache_avro::types::Value as Avro;
 use iceberg::spec::{ManifestFile, ManifestStatus};
 
 use super::avro::{non_null, reader, single_value as bytes};
-use super::manifest::{DATA, EQUALITY_DELETES};
-use super::manifest::{DataFileEntry, ORIGIN_FIELD};
-use crate::model::DataFile;
-use crate::model::DeleteFileInfo;
+use super::manifest::{DATA, DataFileEntry, EQUALITY_DELETES, ORIGIN_FIELD};
 use crate::model::damage::catch_panic;
+use crate::model::{DataFile, DeleteFileInfo};
 
 pub fn read(bytes: &[u8], manifest_file: &ManifestFile) -> Result<Vec<DataFileEntry>, String> {
     entries(bytes, manifest_file.clone())?.collect()

@@ -1,12 +1,13 @@
 //! Writes manifests for format versions 2 and 3.
 
-use iceberg::spec::{FieldSummary, ManifestContentType, ManifestFile, ManifestStatus, PrimitiveType, TableMetadata};
-use iceberg::spec::{FormatVersion, UNASSIGNED_SEQUENCE_NUMBER};
+use iceberg::spec::{
+    FieldSummary, FormatVersion, ManifestContentType, ManifestFile, ManifestStatus, PrimitiveType, TableMetadata,
+    UNASSIGNED_SEQUENCE_NUMBER,
+};
 use serde_json::{Value as Json, json};
 
 use super::avro::{self, AvroContainer, AvroEncoder, optional, record, required};
-use super::manifest::{DATA, EQUALITY_DELETES, POSITION_DELETES};
-use super::manifest::{DataFileEntry, ORIGIN_FIELD};
+use super::manifest::{DATA, DataFileEntry, EQUALITY_DELETES, ORIGIN_FIELD, POSITION_DELETES};
 use crate::error::{Error, Result};
 use crate::schema::StoredValue;
 

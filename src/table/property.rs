@@ -2,14 +2,12 @@
 
 use std::str::FromStr;
 
-use iceberg::spec::NameMapping;
+use iceberg::spec::{NameMapping, PrimitiveType, Schema};
 
 use super::{RetentionPolicy, Table};
 use crate::error::{Error, Result};
-use crate::model::{BloomFilterOptions, ParquetOptions};
-use crate::model::{Codec, WriteOptions};
+use crate::model::{BloomFilterOptions, Codec, ParquetOptions, WriteOptions};
 use crate::schema::{MetricsConfig, normalize_name};
-use iceberg::spec::{PrimitiveType, Schema};
 
 pub const TARGET_FILE_SIZE: &str = "write.target-file-size-bytes";
 pub const CODEC: &str = "write.parquet.compression-codec";

@@ -6,15 +6,15 @@
 
 use std::collections::HashSet;
 
+use futures::{StreamExt, TryStreamExt};
+
 use super::Table;
 use super::catalog::{Catalog, LoadedMetadata};
 use super::paths::{TablePaths, metadata_version};
-use super::property::CREATED_IN;
-use super::property::DATA_PATH;
+use super::property::{CREATED_IN, DATA_PATH};
 use crate::error::{ErrorKind, Result, none_if_kind};
 use crate::model::TableName;
 use crate::store::{ListScope, location};
-use futures::{StreamExt, TryStreamExt};
 
 /// At most this many of the metadata files that are not in the table's log are read, newest first.
 const MAX_METADATA_FILES_READ: usize = 16;

@@ -14,8 +14,7 @@ use super::manifest::{self, DataFileEntry};
 use super::manifest_write::ManifestWriter;
 use super::paths::TablePaths;
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::DeleteFileId;
-use crate::model::{DataFile, locked};
+use crate::model::{DataFile, DeleteFileId, locked};
 
 /// Small manifests are merged once there are this many. Larger ones are left alone, which bounds a commit's cost.
 const MIN_MANIFESTS_TO_MERGE: usize = 16;

@@ -2,11 +2,9 @@
 //!
 //! Nothing that changes a table depends on them, so a property that cannot be read counts as absent.
 
-use crate::model::VerifySummary;
-use iceberg::spec::Snapshot;
 use std::collections::HashMap;
 
-use iceberg::spec::TableMetadata;
+use iceberg::spec::{Snapshot, TableMetadata};
 use iceberg::{TableRequirement, TableUpdate};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -15,7 +13,7 @@ use super::property::{LAST_RUN, LAST_VERIFY, MIGRATION};
 use super::{Table, TableCommit};
 use crate::error::Result;
 use crate::model::json::SnapshotId;
-use crate::model::{MigrationSummary, Settings, SourceName};
+use crate::model::{MigrationSummary, Settings, SourceName, VerifySummary};
 
 /// The parameter of a Glue entry that repeats the summary, so that a listing of tables needs no metadata file.
 const GLUE_PARAMETER: &str = "hiberg.summary";

@@ -14,8 +14,7 @@ use crate::cluster::{MAX_BATCHES, PendingTasks, RemoteJob, weight};
 use crate::copy::{CopyPool, CopyReader};
 use crate::error::{Error, Result};
 use crate::model::Operation;
-use crate::provenance::UnitSummary;
-use crate::provenance::{LiveUnit, MigratedFiles};
+use crate::provenance::{LiveUnit, MigratedFiles, UnitSummary};
 use crate::schema::ConversionContext;
 
 const UNITS_AT_ONCE: usize = 32;

@@ -15,8 +15,7 @@ use super::{PartitionDiff, Verification, Verifier};
 use crate::copy::value_json::to_json;
 use crate::copy::{CopyReader, FileScanTask, ReadBatch};
 use crate::error::{ErrorKind, Result};
-use crate::model::{CopyMode, KeptRows, locked};
-use crate::model::{UnitInput, UnitObject};
+use crate::model::{CopyMode, KeptRows, UnitInput, UnitObject, locked};
 use crate::provenance::LiveUnit;
 use crate::schema::{ColumnRules, source_field_of};
 

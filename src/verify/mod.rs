@@ -19,6 +19,7 @@ use chrono::{DateTime, Utc};
 pub use comparison::UnitComparison;
 pub use deep::VerifyBackend;
 pub use differing_rows::DifferingRow;
+use iceberg::spec::Schema;
 pub use partition_diff::{PartitionDiff, SkippedObject};
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +32,6 @@ use crate::provenance::{MigratedFiles, Migration};
 use crate::schema::ColumnMapping;
 use crate::schema::column_changes::{declared_paths, paths_only_in, schema_paths};
 use crate::table::Table;
-use iceberg::spec::Schema;
 
 /// The keys of the latest count and the latest deep verify in the journal.
 const DEPTHS: [&str; 2] = ["counts", "deep"];

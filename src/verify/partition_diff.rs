@@ -16,8 +16,7 @@ use crate::journal::{CacheKind, IgnoredFile, Journal};
 use crate::model::json::SnapshotId;
 use crate::model::text::{count, pluralize};
 use crate::model::{BadObjects, ObjectMeta, UnitInput, partition_name};
-use crate::provenance::LiveUnit;
-use crate::provenance::{ComparedPartition, MigratedFiles, compare_all};
+use crate::provenance::{ComparedPartition, LiveUnit, MigratedFiles, compare_all};
 use crate::table::paths::TablePaths;
 use crate::table::{LiveFile, promoted};
 

@@ -5,8 +5,7 @@ use serde::Serialize;
 
 use super::{ConfirmFlags, output};
 use crate::cli::follow;
-use crate::error::Error;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::executor::LockedRun;
 use crate::maintain::{DEFAULT_ORPHAN_AGE_SECONDS, SAFE_ORPHAN_AGE_SECONDS};
 use crate::model::text::{parse_seconds, parse_size};

@@ -9,11 +9,11 @@ mod maintain_all;
 mod schema;
 mod sql;
 
-use super::confirm_flags::ConfirmFlags;
 use std::process::ExitCode;
 
 use clap::Subcommand;
 
+use super::confirm_flags::ConfirmFlags;
 use super::output;
 use crate::edit::DiffLine;
 use crate::error::Result;

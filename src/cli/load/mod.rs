@@ -13,9 +13,8 @@ use clap::Args;
 use super::follow::{self, LaunchFlags};
 use super::{exit_code, output, summary};
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::SettingOverrides;
 use crate::model::text::{abbreviate_list, parse_seconds};
-use crate::model::{self, DataFileFormat, LoadMode, ResourceLimits, Settings, TableName};
+use crate::model::{self, DataFileFormat, LoadMode, ResourceLimits, SettingOverrides, Settings, TableName};
 use crate::service::{ScheduledRun, Service};
 use crate::store::location;
 

@@ -1,11 +1,12 @@
 //! Tab completion in the SQL editor: of the start of a statement, a clause, a column, a type, a snapshot or a keyword.
 
+use std::collections::BTreeSet;
+
+use iceberg::spec::MAIN_BRANCH;
+
 use super::columns::ColumnItem;
 use crate::edit::EditTarget;
-use crate::edit::sql::quoted_name;
-use crate::edit::sql::{KEYWORDS, TYPES, TokenKind, lex_leniently};
-use iceberg::spec::MAIN_BRANCH;
-use std::collections::BTreeSet;
+use crate::edit::sql::{KEYWORDS, TYPES, TokenKind, lex_leniently, quoted_name};
 
 const CLAUSES: &str = "ADD COLUMN,ADD PARTITION FIELD,ALTER COLUMN,CLUSTER BY,CREATE BRANCH,CREATE TAG,DROP BRANCH,\
     DROP COLUMN,DROP PARTITION FIELD,DROP TAG,ENFORCE COLUMN,ENFORCE RENAME,RENAME COLUMN,RENAME TO,RESTORE COLUMN,\

@@ -1,8 +1,9 @@
 //! Plans, confirms and begins compaction, snapshot expiry and orphan removal.
 
+use std::num::NonZeroUsize;
+
 use crate::console::context::{ScreenContext, then};
-use crate::console::overlay::PromptDialog;
-use crate::console::overlay::{ConfirmDialog, ConfirmRequest};
+use crate::console::overlay::{ConfirmDialog, ConfirmRequest, PromptDialog};
 use crate::console::screen::launch_and_show;
 use crate::console::text::{LabeledText, with_capital};
 use crate::console::theme::Tone;
@@ -11,7 +12,6 @@ use crate::maintain::DEFAULT_ORPHAN_AGE_SECONDS;
 use crate::model::text::{duration, parse_seconds};
 use crate::model::{ResourceLimits, TableName};
 use crate::table::RetentionPolicy;
-use std::num::NonZeroUsize;
 
 fn notes(consequence: String, warnings: Vec<String>) -> Vec<LabeledText> {
     let warnings = warnings.into_iter().map(|line| Tone::Warning.note("Note", line));

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::console::context::ShellRequest;
-use crate::console::context::{ScreenContext, then};
+use crate::console::context::{ScreenContext, ShellRequest, then};
 use crate::console::overlay::{ConfirmDialog, ConfirmRequest};
 use crate::console::text::{LabeledText, StyledText};
 use crate::console::theme::Tone;

@@ -1,14 +1,14 @@
 //! Tags the selected snapshot, or rolls back to it. Each is a SQL statement, with its diff and its confirmation.
 
+use std::sync::Arc;
+
 use super::preview::EditPreview;
 use crate::console::context::{ScreenContext, then};
 use crate::console::overlay::PromptDialog;
-use crate::console::text::note;
-use crate::console::text::short_snapshot;
+use crate::console::text::{note, short_snapshot};
 use crate::edit::sql::{quoted_name, quoted_table};
 use crate::error::Error;
 use crate::model::TableName;
-use std::sync::Arc;
 
 pub fn ask_for_tag(table: TableName, snapshot: i64, context: &mut ScreenContext<'_>) {
     let notes = vec![note("", "A tag keeps its snapshot from expiring, and ROLLBACK TO TAG returns to it.")];

@@ -3,8 +3,7 @@
 use crossterm::event::KeyEvent;
 use tui_textarea::{CursorMove, TextArea};
 
-use super::complete::TableNames;
-use super::complete::candidates;
+use super::complete::{TableNames, candidates};
 use crate::edit::sql::{TokenKind, lex_leniently};
 use crate::model::text::printable;
 

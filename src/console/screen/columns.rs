@@ -7,8 +7,7 @@ use iceberg::spec::Schema;
 use crate::console::list::{ListCell, ListColumn, ListItem, ListView};
 use crate::console::text::{StyledText, note, truncate_end};
 use crate::console::theme::Tone;
-use crate::model::FindingKind;
-use crate::model::{Finding, FindingEffect};
+use crate::model::{Finding, FindingEffect, FindingKind};
 use crate::schema::{ColumnMapping, SourceField, normalize_name, type_name};
 use crate::service::assess::loss_word;
 

@@ -13,12 +13,10 @@ use crate::console::fetch::Fetch;
 use crate::console::grid::{GridRow, RowGrid, value_cell};
 use crate::console::list::ListControl;
 use crate::console::overlay::PromptDialog;
-use crate::console::text::short_snapshot;
-use crate::console::text::{StyledText, note};
+use crate::console::text::{StyledText, note, short_snapshot};
 use crate::console::theme::Tone;
-use crate::model::SourceName;
-use crate::model::TableName;
 use crate::model::text::shell_word;
+use crate::model::{SourceName, TableName};
 use crate::preview::{RowPreview, RowQuery, TableVersion};
 
 const ROWS: usize = 200;

@@ -2,10 +2,10 @@
 
 use std::hash::BuildHasher;
 
+use arrow::array::{Array, BinaryViewArray, UInt32Array};
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 use super::flat::PlainValues;
-use arrow::array::{Array, BinaryViewArray, UInt32Array};
 
 /// Nearly all of this many values being distinct shows that the dictionary would overflow.
 const SAMPLE_ENTRIES: usize = 4000;

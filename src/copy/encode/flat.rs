@@ -5,6 +5,7 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, NullBufferBuilder, PrimitiveArray};
 use arrow::buffer::NullBuffer;
+use arrow::compute::take;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
 use iceberg::spec::PrimitiveType;
 use parquet::basic::{Compression, Encoding};
@@ -19,7 +20,6 @@ use crate::copy::chunk_strategy::{EncodedPages, PageCopier, data_page};
 use crate::copy::memory_size::split_by_size;
 use crate::copy::metrics::ColumnMetrics;
 use crate::error::{Error, Result};
-use arrow::compute::take;
 
 /// The encoding is chosen after this many rows at the latest, which bounds the memory of the held pages.
 const ROWS_BEFORE_CHOICE: usize = 1 << 17;

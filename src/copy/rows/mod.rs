@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
-use iceberg::spec::{NameMapping, NestedField, PrimitiveType, SchemaRef, Type};
+use iceberg::spec::{NameMapping, NestedField, PrimitiveType, Schema, SchemaRef, Type};
 pub(super) use matching::rename_fields;
 pub use partition::{PartitionSplitter, PartitionTuple};
 pub use read::TableFile;
@@ -40,7 +40,6 @@ use crate::model::ConversionOptions;
 use crate::schema::{ConversionContext, DefaultKind, HiveSchema, SchemaMapper, check_fields};
 use crate::store::Store;
 use crate::table::Table;
-use iceberg::spec::Schema;
 
 /// The field ids of the row lineage columns, which a rewritten file has in format version 3.
 const ROW_ID: i32 = 2_147_483_540;

@@ -2,16 +2,15 @@
 
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, new_null_array};
 use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
+use arrow::row::RowConverter;
 use iceberg::spec::{NullOrder, PartitionSpec, PrimitiveType, Schema, SortDirection, SortField, Transform};
 
 use super::RowBatch;
 use super::sort_key::SortKey;
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::StoredValue;
-use arrow::array::UInt32Array;
-use arrow::row::RowConverter;
 
 /// A partition's values, as a manifest holds them.
 pub type PartitionTuple = Vec<Option<Vec<u8>>>;

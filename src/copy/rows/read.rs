@@ -1,25 +1,22 @@
 //! Reads data files as rows of the table's current schema.
 
 use std::collections::BTreeMap;
-
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Int64Type};
 use futures::StreamExt;
-use iceberg::spec::NestedField;
-
+use iceberg::spec::{FormatVersion, NestedField, Schema, TableMetadata, Transform};
 use rayon::prelude::*;
+use roaring::RoaringTreemap;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::merge::{BatchMerger, SparseBatch};
-
 use super::{DataFileIo, LAST_UPDATED, ROW_ID, RowBatch, matching};
 use crate::copy::convert::ArrayConverter;
 use crate::copy::defaults::missing_field;
 use crate::copy::values::array_of;
-
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{
     AvroFormat, BatchRequest, Buffering, FileFormat, FileReader, ParquetFormat, StoredBatch, catch_decoder_panic,
@@ -28,9 +25,6 @@ use crate::format::{
 use crate::model::{DataFileFormat, ObjectMeta};
 use crate::schema::{ColumnSource, Conversion, DefaultKind, FileReadOptions, FileSchema, StoredValue};
 use crate::table::LiveEntry;
-use arrow::array::BooleanArray;
-use iceberg::spec::{FormatVersion, Schema, TableMetadata, Transform};
-use roaring::RoaringTreemap;
 
 const BATCH_ROWS: u64 = 8192;
 /// The number of files that are fetched ahead of the one being decoded.

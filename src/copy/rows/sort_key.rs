@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Decimal128Array};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Int32Type, Int64Type, TimeUnit};
+use arrow::array::{ArrayRef, AsArray, Date32Array, Decimal128Array};
+use arrow::compute::{cast, max, min, take};
+use arrow::datatypes::{DataType, Date32Type, Int32Type, Int64Type, TimeUnit};
 use iceberg::spec::{NestedFieldRef, PrimitiveType, Schema, SortField, Transform, Type};
 use iceberg::transform::create_transform_function;
 
 use super::RowBatch;
 use crate::error::{Error, Result};
 use crate::schema::rules;
-use arrow::array::Date32Array;
-use arrow::compute::{max, min, take};
-use arrow::datatypes::Date32Type;
 
 /// A source column and the transform to apply to it, for one sort field or partition field.
 pub struct SortKey {

@@ -1,16 +1,14 @@
 //! Collects whole rows into row groups, and hands them to the [`RollingWriter`].
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::PartitionTuple;
-use super::{DataFileIo, PartitionSplitter, RowBatch};
+use super::{DataFileIo, PartitionSplitter, PartitionTuple, RowBatch};
 use crate::copy::memory_size::split_by_size;
 use crate::copy::rolling_writer::{RollingWriter, WriteTarget};
-use crate::copy::row_group::EncodedRowGroup;
-use crate::copy::row_group::RowGroupEncoder;
+use crate::copy::row_group::{EncodedRowGroup, RowGroupEncoder};
 use crate::error::Result;
 use crate::model::{DataFile, DataFileFormat, UnitRecord};
-use std::collections::BTreeMap;
 
 /// The largest row group, measured before it is encoded.
 const MAX_GROUP_BYTES: u64 = 256 << 20;

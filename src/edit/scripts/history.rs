@@ -19,7 +19,6 @@ use super::ScriptDirection;
 use crate::config::ResourceBudget;
 use crate::copy::rows::{DataFileIo, RowBatch, TableFile};
 use crate::error::{Error, ErrorKind, Result};
-
 use crate::model::{TableName, random_id};
 use crate::table::paths::TablePaths;
 use crate::table::{NewSnapshot, Table, TableCommit};

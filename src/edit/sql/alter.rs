@@ -3,8 +3,7 @@
 use iceberg::spec::{NullOrder, SortDirection};
 
 use super::cursor::{ParseResult, TokenCursor};
-use super::{AlterClause, ColumnPosition, PropertyAssignment, SortTerm, TokenKind};
-use super::{RefKind, SnapshotSelector};
+use super::{AlterClause, ColumnPosition, PropertyAssignment, RefKind, SnapshotSelector, SortTerm, TokenKind};
 use crate::edit::SqlError;
 use crate::model::text::parse_size;
 use crate::schema::parse_instant;

@@ -7,8 +7,7 @@ use std::collections::HashMap;
 use std::io::{BufRead, Read};
 
 use crate::error::Result;
-use crate::format::varint;
-use crate::format::{corrupt, stream_error, unsupported};
+use crate::format::{corrupt, stream_error, unsupported, varint};
 use crate::model::text::size;
 use crate::table::avro::{AvroEncoder, MAGIC};
 

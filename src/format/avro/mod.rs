@@ -13,9 +13,8 @@ use arrow_avro::reader::ReaderBuilder;
 use arrow_avro::schema::AvroSchema;
 use async_trait::async_trait;
 
-pub use self::schema::AvroType;
-
 use self::container::{AvroBlock, ContainerReader};
+pub use self::schema::AvroType;
 use super::stored_array::{physical_types, stored_array};
 use super::{
     BatchRequest, Buffering, FileChunk, FileChunks, FileFormat, FileInfo, FileLayout, FileReader, StoredBatch, corrupt,

@@ -3,8 +3,9 @@
 //! orc-rust allocates for as many elements as the lengths claim, and a failed allocation cannot be caught. Its own
 //! decoder of these runs is private, so they are read here first.
 
-use crate::format::varint;
 use std::io::{self, BufRead, Read};
+
+use crate::format::varint;
 
 /// The sum and the maximum of some lengths. The arithmetic saturates.
 #[derive(Debug, Default, PartialEq)]

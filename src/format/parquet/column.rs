@@ -6,18 +6,15 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::ArrayRef;
 use parquet::arrow::FieldLevels;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::RecordedPage;
 use super::decoded_size::{decoded_bytes, delta_share};
 use super::pages::{ColumnChunks, ColumnPages, PageRecorder};
-use super::{FileBytes, ParquetFooter, delta};
-use super::{PageDecoder, layout};
+use super::{FileBytes, PageDecoder, ParquetFooter, RecordedPage, delta, layout};
 use crate::error::{Error, Result};
 use crate::format::{VALUE_BYTES, catch_decoder_panic, corrupt};
 use crate::model::locked;
-use parquet::arrow::arrow_reader::RowGroups;
 
 /// One top-level column of one row group.
 pub struct RowGroupColumn<'a> {

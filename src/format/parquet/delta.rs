@@ -7,7 +7,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::format::varint;
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::RowGroups;
 use parquet::basic::{Encoding, Repetition, Type as Physical};
@@ -17,6 +16,8 @@ use parquet::data_type::Int32Type;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::{ColumnDescriptor, ColumnPath, Type};
+
+use crate::format::varint;
 
 const LENGTHS_PER_READ: usize = 8192;
 

@@ -227,8 +227,9 @@ mod tests {
 
 #[test]
 fn fuzzed_footers() {
-    use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
     use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 
     let columns: [(&str, ArrayRef); 2] =
         [("id", Arc::new(Int64Array::from(vec![1, 2]))), ("s", Arc::new(StringArray::from(vec!["a", "b"])))];

@@ -1,8 +1,7 @@
 //! Reads Thrift's compact protocol without allocating, and checks every length against the input.
 
 use crate::error::{Error, Result};
-use crate::format::corrupt;
-use crate::format::varint;
+use crate::format::{corrupt, varint};
 
 const MAX_DEPTH: usize = 32;
 

@@ -27,15 +27,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-pub use self::infer::infer_columns;
-pub use super::codec::without_codec_suffix;
-
 use self::builder::{FieldBuilder, ParseState};
 use self::dates::TimestampFormat;
+pub use self::infer::infer_columns;
 use self::json_rows::{JsonDialect, JsonParser};
 use self::lines::{ChunkReader, RecordFraming, TextChunk};
 use self::values::{ValueDialect, ValueRules};
 use super::codec::StreamCodec;
+pub use super::codec::without_codec_suffix;
 use super::stored_array::physical_types;
 use super::{
     BatchRequest, Buffering, FileChunk, FileChunks, FileFormat, FileInfo, FileLayout, FileReader, StoredBatch,

@@ -7,8 +7,7 @@ use crate::error::{Error, Result};
 use crate::hive::GlueTable;
 use crate::model::{Settings, SourceName, TableName};
 use crate::service::AccessService;
-use crate::store::Store;
-use crate::store::{AwsClients, location};
+use crate::store::{AwsClients, Store, location};
 use crate::table::first_existing_file;
 
 /// The IAM policies for one migration.

@@ -4,8 +4,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::{Assessment, AssessmentVerdict, EstimateBasis, TableSize};
 use crate::error::Result;
-use crate::hive::MAX_CONCURRENT_LISTINGS;
-use crate::hive::TableFormat;
+use crate::hive::{MAX_CONCURRENT_LISTINGS, TableFormat};
 use crate::model::text::pluralize;
 use crate::model::{Finding, RunFailure, Settings, SourceName, StrayObjects};
 use crate::plan::BYTES_PER_REQUEST;

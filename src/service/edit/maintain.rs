@@ -3,11 +3,9 @@
 use crate::error::Result;
 use crate::executor::begin::RunOptions;
 use crate::executor::{LockedRun, begin};
-use crate::maintain::{CompactionPlan, SnapshotExpiry};
-use crate::maintain::{OrphanRemoval, SAFE_ORPHAN_AGE_SECONDS};
+use crate::maintain::{CompactionPlan, OrphanRemoval, SAFE_ORPHAN_AGE_SECONDS, SnapshotExpiry};
 use crate::model::{Operation, ResourceLimits, TableName};
-use crate::provenance::Migration;
-use crate::provenance::MigrationStatus;
+use crate::provenance::{Migration, MigrationStatus};
 use crate::service::{AuditedAction, MaintenanceService};
 use crate::table::Table;
 

@@ -1,22 +1,19 @@
 //! Iceberg tables in Glue, where a table's entry points at its metadata file.
 
-use super::glue_entry::{shrink, table_input};
-use super::glue_optimizers::CatalogOptimizers;
-use crate::store::LOCKED_METADATA_FILE;
-use crate::store::RequestError;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use aws_sdk_glue::types::{self, TableInput};
 use iceberg::spec::TableMetadata;
 
-use super::TableOptimizers;
+use super::glue_entry::{shrink, table_input};
 use super::glue_index::EntryIndex;
+use super::glue_optimizers::CatalogOptimizers;
 use super::glue_rename::RenameMark;
-use super::{Catalog, CommitOutcome, LoadedMetadata, TableCommit, update_pointer};
+use super::{Catalog, CommitOutcome, LoadedMetadata, TableCommit, TableOptimizers, update_pointer};
 use crate::error::{Error, ErrorKind, Result, none_if_kind};
 use crate::model::TableName;
-use crate::store::{AwsClients, Store, call_glue, classify, location};
+use crate::store::{AwsClients, LOCKED_METADATA_FILE, RequestError, Store, call_glue, classify, location};
 
 pub(super) const METADATA_LOCATION: &str = "metadata_location";
 

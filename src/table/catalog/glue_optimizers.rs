@@ -13,8 +13,7 @@ use tokio::sync::OnceCell;
 
 use crate::error::{Error, ErrorKind, Result, none_if_kind};
 use crate::model::TableName;
-use crate::store::service_endpoint;
-use crate::store::{AwsClients, RequestError, call_glue, classify};
+use crate::store::{AwsClients, RequestError, call_glue, classify, service_endpoint};
 
 const OPTIMIZERS: [(TableOptimizerType, &str); 3] = [
     (TableOptimizerType::Compaction, "compaction"),

@@ -10,8 +10,7 @@ use super::glue::{METADATA_LOCATION, metadata_location, resource, version_of};
 use super::{Catalog, GlueCatalog, TableOptimizers, name_taken_error};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{TableName, random_id};
-use crate::store::LOCKED_METADATA_FILE;
-use crate::store::{call_glue, location};
+use crate::store::{LOCKED_METADATA_FILE, call_glue, location};
 
 const RENAME_MARK: &str = "hiberg.rename";
 /// The parameter of the new entry that holds the ids of the table's latest renames.

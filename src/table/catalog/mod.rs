@@ -29,8 +29,7 @@ pub use s3tables::S3TablesCatalog;
 pub use sqlite::SqliteCatalog;
 
 use super::{ManagedMaintenance, TableCommit};
-use crate::error::none_if_kind;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, none_if_kind};
 use crate::model::TableName;
 use crate::store::{AwsClients, RequestError, Store};
 

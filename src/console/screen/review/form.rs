@@ -8,8 +8,7 @@ use crate::console::overlay::PromptDialog;
 use crate::console::text::note;
 use crate::console::theme::Tone;
 use crate::error::{Error, Result};
-use crate::model::SettingInput;
-use crate::model::SparkOptions;
+use crate::model::{SettingInput, SparkOptions};
 use crate::plan::SourceScan;
 use crate::schema::ColumnMapping;
 

@@ -2,8 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::data_rows::snapshot_rows;
-use super::data_rows::{PartitionRow, SnapshotRow};
+use super::data_rows::{PartitionRow, SnapshotRow, snapshot_rows};
 use super::model::{PartitionRows, TableModel};
 use crate::console::canvas::{Canvas, is_narrow, side_by_side, with_details};
 use crate::console::context::{AppState, ScreenContext};

@@ -1,8 +1,9 @@
 //! The rows of the Data tab: a partition, and a snapshot.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
-use iceberg::spec::SnapshotRef;
+use iceberg::spec::{MAIN_BRANCH, SnapshotRef};
 
 use super::model::PartitionRows;
 use crate::console::list::{ListCell, ListRow};
@@ -12,11 +13,8 @@ use crate::edit::sql::RefKind;
 use crate::model::text::{abbreviate_list, format_timestamp, pluralize, size};
 use crate::provenance::mark;
 use crate::service::browse::{self, PartitionBasis};
-use crate::table::Table;
-use crate::table::is_by_hiberg;
+use crate::table::{Table, is_by_hiberg};
 use crate::verify::PartitionDiff;
-use iceberg::spec::MAIN_BRANCH;
-use std::collections::HashSet;
 
 /// A partition's figures in the source, in the table, or in both.
 #[derive(Clone)]

@@ -15,8 +15,7 @@ use crate::model::{Operation, Run, VerifySummary};
 use crate::plan::report::ReportKind;
 use crate::provenance::mark;
 use crate::schema::{ConversionContext, FileReadOptions};
-use crate::table::SchemaChange;
-use crate::table::is_by_hiberg;
+use crate::table::{SchemaChange, is_by_hiberg};
 
 /// The journal keeps the reports of this many of a table's runs.
 const RUNS_WITH_REPORTS: usize = 20;

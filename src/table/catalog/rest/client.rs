@@ -1,6 +1,5 @@
 //! Builds the URLs of a REST catalog, and sends requests to it with retries.
 
-use crate::store::RequestRetrier;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -14,7 +13,7 @@ use super::auth::{self, RestAuth};
 use super::http;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{TableName, json, partition_name};
-use crate::store::{AwsClients, RateLimiter, RequestError};
+use crate::store::{AwsClients, RateLimiter, RequestError, RequestRetrier};
 
 /// Configuration properties from a REST catalog's reply.
 pub type RestProperties = HashMap<String, String>;
