@@ -9,6 +9,7 @@ import json
 import os
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 import threading
@@ -112,25 +113,46 @@ def declare(glue: Glue, folder: Path, tables: int, rows: int) -> None:
         glue.partitions.append({"Values": [str(number)], "StorageDescriptor": storage(place)})
 
 
+def machine_seconds() -> list[float]:
+    """The time that all cores have spent in hiberg's code, in the kernel, in this process's Glue, and idle."""
+    ticks = map(int, Path("/proc/stat").read_text().split()[1:8])
+    user, nice, system, idle, waiting, *interrupts = (count / os.sysconf("SC_CLK_TCK") for count in ticks)
+    own = os.times()
+    return [user + nice - own.user, system + sum(interrupts) - own.system, own.user + own.system, idle + waiting]
+
+
+def seconds_to_write_again(folder: Path) -> float:
+    """What the disk alone takes for the tables in `folder`: a copy of their files, each synced with its folder."""
+    copy = 'cp -r "$0" "$0.copy" && find "$0.copy" -print0 | xargs -0 -P16 -n200 sync'
+    began = time.perf_counter()
+    subprocess.run(["sh", "-c", copy, folder], check=True)
+    return time.perf_counter() - began
+
+
 def compare(bench: Bench, glue: Glue, tables: int, rows: int, runs: int) -> None:
     folder = bench.folder / f"source-{rows}"
     declare(glue, folder, tables, rows)
     print(f"{tables:,} tables of {rows:,} rows, {(folder / '_original').stat().st_size / 1e3:,.0f} kB each")
     seconds: dict[str, list[float]] = {"one": [], "many": []}
-    calls = {}
+    calls, spent, on_disk = {}, [], []
     for number in range(runs):
         for shape, source, name in [("one", "one.whole", ".whole"), ("many", "many.*", "")]:
             database = bench.new_home(f"{shape}_{rows}_{number}", "glue").name
-            glue.calls, began = [], time.perf_counter()
+            glue.calls, before, began = [], machine_seconds(), time.perf_counter()
             result = json.loads(bench.run("start", source, database + name, "--json"))
             seconds[shape].append(time.perf_counter() - began)
             calls[shape], ended = Counter(glue.calls), result if shape == "many" else [result]
             assert sum(run["migrationStats"]["rowsMigrated"] for run in ended) == tables * rows
+        spent.append([now - then for now, then in zip(machine_seconds(), before, strict=True)])
+        on_disk.append(seconds_to_write_again(glue.lake / database))
     one, many = (statistics.median(times) for times in seconds.values())
     allowance = calls["many"].total() * glue.seconds_per_call(bench)
-    bench.tell("as one table's partitions", one, "s")
-    bench.tell("as tables, in one call", many, "s")
-    bench.tell("their catalog calls, one by one", allowance, "s")
+    bench.tell("as one table's partitions", one * 1000, "ms")
+    bench.tell("as tables, in one call", many * 1000, "ms")
+    bench.tell("their catalog calls, one by one", allowance * 1000, "ms")
+    bench.tell("their files, copied and synced", statistics.median(on_disk) * 1000, "ms")
+    for where, times in zip(["in hiberg", "in the kernel", "in Glue", "idle"], zip(*spent, strict=True), strict=True):
+        bench.tell(f"core time for a table, {where}", statistics.median(times) / tables * 1000, "ms")
     bench.tell("times one table", many / one, "x")
     bench.tell("times one table, without the calls", (many - allowance) / one, "x", TIMES_ONE_TABLE)
     bench.tell("peak memory", max(run["peakMemoryBytes"] for run in ended) / 1e6, "MB")
