@@ -19,7 +19,7 @@ use crate::schema::ConversionContext;
 use crate::store::{ObjectUpload, Store};
 use crate::table::delete;
 
-/// Each small file takes a request or two syncs to complete, so a unit with many partitions would spend its time waiting.
+/// Completing a file means waiting for S3 or for the disk, and a repartitioned unit has many small files.
 const MAX_COMPLETING_UPLOADS: usize = 4;
 
 /// The location, schema and encoding of the data files to write.

@@ -10,10 +10,10 @@ use super::memory_size::memory_size;
 use super::read_batch::{ReadBatch, RowGroupRef};
 use super::stored_column::{BATCH_BYTES, BATCH_ROWS};
 use crate::format::catch_decoder_panic;
-use crate::format::parquet::{RowGroupColumn, read_together};
+use crate::format::parquet::{RowGroupColumn, read_chunks};
 use crate::schema::ColumnSource;
 
-/// More would save nothing, and a chunk's pages may be larger than its footer says.
+/// Bounds the memory of chunks whose footers understate their size. More chunks would save no time.
 const MAX_CHUNKS: usize = 32;
 
 /// The chunks of one destination column in consecutive Parquet row groups of the same schema, which fit in one batch.
@@ -31,15 +31,17 @@ impl<'a> SmallChunks<'a> {
         let row_groups = &batch.row_groups[row_groups];
         let first = row_groups.first()?;
         let stored = first.projection.stored.get(&position)?;
-        let (mut rows, mut bytes) = (0, 0u64);
-        let fitting = |row_group: &'a RowGroupRef| {
+        let (mut chunks, mut rows, mut bytes) = (Vec::new(), 0, 0u64);
+        for row_group in row_groups.iter().take(MAX_CHUNKS) {
             let is_alike = Arc::ptr_eq(&row_group.projection, &first.projection) && row_group.selection().is_none();
-            let chunk = row_group.parquet().filter(|_| is_alike)?.column(stored);
-            bytes = bytes.saturating_add(chunk.flat_bytes()?);
-            (rows + row_group.rows() <= BATCH_ROWS && bytes <= BATCH_BYTES).then(|| rows += row_group.rows())?;
-            Some(chunk)
-        };
-        let chunks = row_groups.iter().take(MAX_CHUNKS).map_while(fitting).collect::<Vec<_>>();
+            let Some(chunk) = row_group.parquet().filter(|_| is_alike).map(|group| group.column(stored)) else { break };
+            bytes = bytes.saturating_add(chunk.decoded_bytes());
+            if !chunk.is_flat() || rows + row_group.rows() > BATCH_ROWS || bytes > BATCH_BYTES {
+                break;
+            }
+            rows += row_group.rows();
+            chunks.push(chunk);
+        }
         (chunks.len() > 1).then_some(Self { batch, position, first, chunks, rows })
     }
 
@@ -51,12 +53,16 @@ impl<'a> SmallChunks<'a> {
     pub fn read(&self) -> Option<ColumnBatch> {
         let (reader, projection) = (&self.batch.scan.reader, &self.first.projection);
         let ColumnSource::Column(_, conversion) = projection.mapping.sources.get(&self.position)? else { return None };
-        let stored = read_together(&self.chunks, &projection.stored[&self.position].levels, self.rows).ok()?;
+        let stored = read_chunks(&self.chunks, &projection.stored[&self.position].levels, self.rows).ok()?;
         let stored = stored.filter(|stored| memory_size(stored) <= MAX_BATCH_BYTES)?;
         let field = &reader.context.schema.as_struct().fields()[self.position];
         let data_type = reader.columns[self.position].data_type();
         let mut converter = ArrayConverter::new(reader.mapper(self.batch.side_of(self.first)));
         let values = catch_decoder_panic(|| converter.convert(conversion, &stored, None, field, data_type)).ok()?;
-        (converter.losses.values_set_null == 0).then(|| ColumnBatch { values, changed: true, pages: Vec::new() })
+        (converter.losses.values_set_null == 0).then(|| ColumnBatch {
+            values,
+            changed: converter.changed,
+            pages: Vec::new(),
+        })
     }
 }

@@ -23,6 +23,7 @@ use crate::format::parquet::FooterReader;
 use crate::model::{BloomFilterOptions, Codec, DataFile, ObjectMeta, ParquetOptions, Settings, UnitResult, WorkUnit};
 use crate::schema::{ConversionContext, HiveSchema, StoredValue, infer, merge_files};
 use crate::store::{AwsClients, Store};
+use parquet::file::reader::{FileReader, SerializedFileReader};
 
 fn random_column(rng: &mut Rng, rows: usize, depth: u32) -> ArrayRef {
     let null_rate = rng.choice([0, 0, 3, 10]).unwrap();
@@ -326,6 +327,30 @@ async fn a_dictionary_is_used_only_while_values_repeat() {
             };
             let used = reader.metadata().row_group(0).columns().iter().map(uses).collect::<Vec<_>>();
             assert_eq!(used, [[true, false], [false, true], [true, true]].repeat(2));
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn values_that_stop_repeating_early_are_plain_and_in_pages_within_the_limit() {
+    const PAGE_BYTES: usize = 4096;
+    let values = || (0..40_000).map(|row| if row < 1_000 { 0 } else { row });
+    let numbers = Arc::new(Int64Array::from_iter_values(values())) as ArrayRef;
+    let texts = Arc::new(StringArray::from_iter_values(values().map(|value| format!("{value:0100}"))));
+    let batch = RecordBatch::try_from_iter([("a", numbers), ("b", texts)]).unwrap();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    let mut case = TestFile::new(&writer.write(&batch).and_then(|()| writer.into_inner()).unwrap()).await;
+    for page_rows in [Some(900), None] {
+        case.parquet = ParquetOptions { page_rows, page_bytes: Some(PAGE_BYTES), ..Default::default() };
+        let (result, _) = case.rewrite(Settings::default(), 256 << 20, ChunkStrategy::Encode).await;
+        assert_eq!(read_written(&result.files).columns(), batch.columns());
+        let file = std::fs::File::open(result.files[0].path.trim_start_matches("file://")).unwrap();
+        let reader = SerializedFileReader::new(file).unwrap();
+        for column in 0..2 {
+            for page in reader.get_row_group(0).unwrap().get_column_page_reader(column).unwrap().map(Result::unwrap) {
+                assert_eq!(page.encoding(), Encoding::PLAIN, "column {column}, {page_rows:?}");
+                assert!(page.buffer().len() < PAGE_BYTES + 16, "{} bytes in column {column}", page.buffer().len());
+            }
         }
     }
 }

@@ -112,6 +112,7 @@ impl AwsClients {
         let login = self.settings.s3_login();
         let loaded = self.s3_session.loaded();
         let own = self.settings.clone();
+        // An endpoint for all services is passed as `endpoint`, so that a worker uses it for STS too.
         let of_s3_alone = match loaded {
             Some(config) => {
                 service_endpoint(config, "S3").filter(|endpoint| Some(&**endpoint) != config.endpoint_url())

@@ -9,6 +9,8 @@ use super::flat::PlainValues;
 
 /// Nearly all of this many values being distinct shows that the dictionary would overflow.
 const SAMPLE_ENTRIES: usize = 4000;
+/// A column with this many values usually has thousands, and growing by doubling would rehash them often.
+const ENTRIES_BEFORE_RESERVE: usize = 512;
 const RECENT_VIEWS: usize = 1 << 8;
 const RECENT_NUMBERS: usize = 1 << 10;
 
@@ -22,7 +24,7 @@ fn cache_slot(key: u64, size: usize) -> usize {
 pub(super) struct DictionaryEncoder {
     /// The entries in the plain encoding, which is the body of the dictionary page.
     pub page: Vec<u8>,
-    /// The bytes of a number, or 0 if the entries are byte values.
+    /// The bytes of each entry, or 0 until a number has been added.
     number_width: usize,
     /// Where each byte value ends in `page`.
     ends: Vec<u32>,
@@ -32,11 +34,10 @@ pub(super) struct DictionaryEncoder {
     /// A cache of `table`, which is several times faster for a column of few numbers.
     recent_numbers: Vec<u32>,
     pub indices: Vec<u32>,
-    values: usize,
     /// For a numeric column, how often a value differed from the one before it.
     runs: usize,
-    /// The size of all the byte values in the plain encoding.
-    plain_bytes: usize,
+    /// The size of all the values in the plain encoding.
+    pub plain_bytes: usize,
 }
 
 fn entry<'a>(page: &'a [u8], ends: &[u32], index: u32) -> &'a [u8] {
@@ -66,7 +67,7 @@ impl DictionaryEncoder {
         if self.number_width == 0 {
             self.entries() > 0 && 2 * self.page.len() <= self.plain_bytes
         } else {
-            4 * self.entries() <= self.runs || 16 * self.entries() <= self.values
+            4 * self.entries() <= self.runs || 16 * self.page.len() <= self.plain_bytes
         }
     }
 
@@ -124,8 +125,7 @@ impl PlainValues for DictionaryEncoder {
             if entries.get(*slot as usize) != Some(&value) {
                 let next = entries.len() as u32;
                 let hash_of = |index: &u32| hasher.hash_one(key(&entries[*index as usize]));
-                // A column with this many values usually has thousands, and growing by doubling would rehash them often.
-                if entries.len() == RECENT_NUMBERS / 2 {
+                if entries.len() == ENTRIES_BEFORE_RESERVE {
                     table.reserve(SAMPLE_ENTRIES, hash_of);
                 }
                 let is_equal = |index: &u32| entries[*index as usize] == value;
@@ -136,7 +136,7 @@ impl PlainValues for DictionaryEncoder {
             }
             *slot
         }));
-        self.values += indices.len() - first;
+        self.plain_bytes += WIDTH * (indices.len() - first);
         self.runs += indices[first.saturating_sub(1)..].windows(2).filter(|pair| pair[0] != pair[1]).count();
     }
 

@@ -1,7 +1,7 @@
 //! Encodes the chunk of a top-level primitive column, with a dictionary only where that makes it smaller.
 //!
-//! The first pages are held as dictionary indices. They are written as they are once the dictionary has proved
-//! smaller, or as plain values once it cannot. A dictionary that later overflows is followed by plain pages, as in other writers.
+//! The first pages are held as dictionary indices. Once enough values have been seen they are written, either as they
+//! are or as plain values. A dictionary that later overflows is followed by plain pages, as in other writers.
 
 use arrow::array::{Array, ArrayRef, AsArray, NullBufferBuilder, PrimitiveArray};
 use arrow::buffer::NullBuffer;
@@ -99,6 +99,8 @@ pub(super) struct FlatEncoder {
     dictionary: Option<DictionaryEncoder>,
     /// The pages that wait for the choice of encoding. `None` once it is made.
     held: Option<Vec<ClosedPage>>,
+    /// The size of the held pages in the plain encoding.
+    held_plain_bytes: usize,
     /// The chunk's dictionary page, once no entry can be added to it.
     dictionary_page: Option<PageCopier>,
     data_pages: PageCopier,
@@ -123,6 +125,7 @@ impl FlatEncoder {
             max_dictionary_bytes: properties.dictionary_page_size_limit(),
             dictionary: may_use_dictionary.then(DictionaryEncoder::default),
             held: may_use_dictionary.then(Vec::new),
+            held_plain_bytes: 0,
             dictionary_page: None,
             data_pages: PageCopier::compressing(compression),
             column_index: ColumnIndexBuilder::new(column.physical_type()),
@@ -188,13 +191,18 @@ impl FlatEncoder {
             self.page_metrics.add(&statistics.observe(values));
         }
         // One more part could take the page past its limit, and double its buffer.
-        if self.page_nulls.len() >= self.max_page_rows || self.page_values.len() > self.max_page_bytes / 4 * 3 {
-            if self.held.is_some() && self.dictionary.as_ref().is_some_and(DictionaryEncoder::is_worthwhile) {
-                self.choose_encoding()?;
-            }
+        if self.page_nulls.len() >= self.max_page_rows || self.plain_page_bytes() > self.max_page_bytes / 4 * 3 {
             self.close_page()?;
         }
         Ok(())
+    }
+
+    /// A held page may yet be written plain, so it is measured as if it were.
+    fn plain_page_bytes(&self) -> usize {
+        match (&self.held, &self.dictionary) {
+            (Some(_), Some(dictionary)) => dictionary.plain_bytes - self.held_plain_bytes,
+            _ => self.page_values.len(),
+        }
     }
 
     fn choose_encoding(&mut self) -> Result<()> {
@@ -244,7 +252,10 @@ impl FlatEncoder {
         let mut page = ClosedPage { rows, nulls: self.page_nulls.finish(), indices: Vec::new() };
         self.swap_indices(&mut page);
         match &mut self.held {
-            Some(held) => held.push(page),
+            Some(held) => {
+                held.push(page);
+                self.held_plain_bytes += self.plain_page_bytes();
+            }
             None => {
                 self.write_page(&page)?;
                 // The next page reuses the buffer.

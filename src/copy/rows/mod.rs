@@ -60,7 +60,7 @@ pub struct DataFileIo {
     /// The memory budget of one stream of rows, from its reader to its writer.
     memory: u64,
     threads: Arc<rayon::ThreadPool>,
-    /// Each [`PartitionRouter`] holds a clone, so the count tells how many streams are being routed.
+    /// Each [`PartitionRouter`] holds a clone, so its other owners are the routers at work.
     routers: Arc<()>,
     runtime: tokio::runtime::Handle,
 }
@@ -146,7 +146,7 @@ impl DataFileIo {
             spill_folder: self.spill_folder.clone(),
             memory: self.memory,
             threads: self.threads.clone(),
-            routers: self.routers.clone(),
+            routers: Arc::default(),
             runtime: self.runtime.clone(),
         }))
     }

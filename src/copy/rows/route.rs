@@ -46,9 +46,10 @@ struct RouterThreads<'a> {
 }
 
 impl RouterThreads<'_> {
-    /// Uses the pool only if there are fewer routers than cores. Otherwise the threads would wait for each other.
+    /// Uses the pool only if there are fewer routers than threads. Otherwise each router keeps a core busy already.
     fn map<T: Send, U: Send>(&self, items: Vec<T>, work: impl Fn(T) -> Result<U> + Send + Sync) -> Result<Vec<U>> {
-        if Arc::strong_count(&self.routers) > self.pool.current_num_threads() {
+        let routers = Arc::strong_count(&self.routers) - 1;
+        if routers >= self.pool.current_num_threads() {
             items.into_iter().map(work).collect()
         } else {
             self.pool.install(|| items.into_par_iter().with_max_len(1).map(work).collect())

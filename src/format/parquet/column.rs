@@ -33,14 +33,17 @@ impl RowGroupColumn<'_> {
         ColumnReader::open(std::slice::from_ref(self), levels, batch_rows, records_pages)
     }
 
-    /// The memory that the decoded column takes, if [`read_together`] can read it. The footer tells neither the size of
-    /// delta-encoded strings nor the rows of a repeated leaf.
-    pub fn flat_bytes(&self) -> Option<u64> {
+    /// Whether the footer tells the column's rows and decoded size. It does not for a repeated or delta-encoded leaf.
+    pub fn is_flat(&self) -> bool {
         let rows = self.footer.metadata.row_group(self.row_group).num_rows();
         let is_flat = |chunk: &ColumnChunkMetaData| {
             chunk.column_descr().max_rep_level() == 0 && chunk.num_values() == rows && !delta::is_delta_encoded(chunk)
         };
-        self.chunks().iter().all(is_flat).then(|| decoded_bytes(self.chunks()))
+        self.chunks().iter().all(is_flat)
+    }
+
+    pub fn decoded_bytes(&self) -> u64 {
+        decoded_bytes(self.chunks())
     }
 
     /// Returns `None` if the column is nested.
@@ -92,9 +95,11 @@ pub fn batch_rows(
     Ok((max_bytes * rows / bytes).clamp(1, limit))
 }
 
-/// Decodes the same column of several row groups, which have `rows` in all, as one array. Each must have
-/// [`RowGroupColumn::flat_bytes`]. No chunk may then exceed its rows, so one that has too few cannot go unnoticed.
-pub fn read_together(chunks: &[RowGroupColumn], levels: &FieldLevels, rows: u64) -> Result<Option<ArrayRef>> {
+/// Decodes the same column of several row groups, which have `rows` in all, as one array.
+///
+/// Each chunk must be [flat](RowGroupColumn::is_flat). The page reader refuses a chunk with more values than its footer
+/// says, so the right total proves that every chunk has its own rows.
+pub fn read_chunks(chunks: &[RowGroupColumn], levels: &FieldLevels, rows: u64) -> Result<Option<ArrayRef>> {
     let mut reader = ColumnReader::open(chunks, levels, rows, false)?;
     let values = reader.next_batch()?;
     reader.next_batch().map(|_| values)

@@ -22,7 +22,7 @@ mod schema;
 mod thrift;
 
 pub use check::chunk_range;
-pub use column::{ColumnReader, RowGroupColumn, batch_rows, read_together};
+pub use column::{ColumnReader, RowGroupColumn, batch_rows, read_chunks};
 pub use created_by::CreatedBy;
 pub use decoded_size::max_decoded_bytes;
 pub use footer::{FooterReader, ParquetFooter, SMALL_OBJECT_BYTES};
