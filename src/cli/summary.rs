@@ -106,7 +106,7 @@ fn print_figures(run: &Run) {
     }
     if run.revision > 0 {
         let bytes = (planned.bytes_planned, size(planned.bytes_planned));
-        let files = (planned.estimated_files, format!("into about {}", pluralize(planned.estimated_files, "file")));
+        let files = (planned.estimated_files, format!("into about {}", planned.files_in_words(&run.settings)));
         let objects = of(planned.objects_planned, "object");
         figures(
             "planned",

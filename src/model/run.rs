@@ -131,6 +131,12 @@ pub struct PlanningStats {
 }
 
 impl PlanningStats {
+    /// A plan reads no rows, so it cannot tell into how many partitions `--partition-by` will split them.
+    pub fn files_in_words(&self, settings: &Settings) -> String {
+        let files = super::text::pluralize(self.estimated_files, "file");
+        if settings.partition_by.is_empty() { files } else { format!("{files} or more") }
+    }
+
     /// The planned rows in words, marked if they are an estimate.
     pub fn rows_in_words(&self) -> String {
         format!(

@@ -232,3 +232,9 @@ def test_a_units_files_are_uploaded_together_and_committed_after_the_slowest(aws
     gate.open()
     aws.reaches("succeeded")
     aws.delivered([(id_,) for id_ in range(12)])
+
+
+def test_the_planned_number_of_files_is_a_minimum_when_the_rows_decide_the_partitions(local):
+    local.source.write("a", range(12))
+    assert "into about 1 file\n" in local.run("plan").stdout
+    assert "into about 1 file or more\n" in local.run("plan", "--partition-by=id").stdout

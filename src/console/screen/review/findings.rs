@@ -124,7 +124,7 @@ pub fn estimate(plan: &MigrationPlan, operation: &Operation) -> String {
     let stats = &plan.stats;
     let objects = pluralize(stats.objects_planned, "object");
     let bytes = size(stats.bytes_planned);
-    let files = pluralize(stats.estimated_files, "file");
+    let files = stats.files_in_words(&plan.settings);
     let requests = pluralize(stats.estimated_requests, "request");
     match stats.objects_blocked {
         0 if *operation == Operation::Sync => format!("{}. Reads {objects}, {bytes}.", row_changes(plan)),
