@@ -1,4 +1,4 @@
-//! Decodes one destination column of a [`ReadBatch`] as a series of arrays. Every copied value passes through here.
+//! Decodes one destination column of a [`ReadBatch`] as a series of arrays.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;

@@ -13,7 +13,7 @@ use crate::format::catch_decoder_panic;
 use crate::format::parquet::{RowGroupColumn, read_chunks};
 use crate::schema::ColumnSource;
 
-/// Bounds the memory of chunks whose footers understate their size. More chunks would save no time.
+/// Bounds the memory of chunks whose footers understate their size.
 const MAX_CHUNKS: usize = 32;
 
 /// The chunks of one destination column in consecutive Parquet row groups of the same schema, which fit in one batch.

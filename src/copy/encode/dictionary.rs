@@ -31,7 +31,7 @@ pub(super) struct DictionaryEncoder {
     /// The entries' indices. It holds no values, since every open partition has a dictionary for each column.
     table: HashTable<u32>,
     hasher: DefaultHashBuilder,
-    /// A cache of `table`, which is several times faster for a column of few numbers.
+    /// A cache of `table`, which spares a column of few numbers most of its lookups.
     recent_numbers: Vec<u32>,
     pub indices: Vec<u32>,
     /// For a numeric column, how often a value differed from the one before it.

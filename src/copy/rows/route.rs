@@ -237,6 +237,7 @@ impl<'a> PartitionRouter<'a> {
         for (partition, open) in std::mem::take(&mut self.open) {
             self.finished.entry(partition).or_default().push(self.threads.finish(open)?);
         }
+        // This router now mostly waits for storage, so the others may use its core.
         drop(self.threads);
         writer.add_encoded(self.finished);
         self.overflow.drain_into(writer)

@@ -137,7 +137,7 @@ fn byte_arrays(body: &Bytes, count: usize) -> Option<ArrayRef> {
             length => ByteView::new(length, &value[..4]).with_offset(offset).as_u128(),
         });
     }
-    // SAFETY: each view was made from a slice of `body`, which is buffer 0. Validating them would double the cost.
+    // SAFETY: each view was made from a slice of `body`, which is buffer 0.
     let views = unsafe { BinaryViewArray::new_unchecked(views.into(), vec![body.clone().into()], None) };
     rest.is_empty().then(|| Arc::new(views) as ArrayRef)
 }
